@@ -146,7 +146,11 @@ func generateFixtures(t *testing.T) {
 	fillFixture(t, s)
 	require.NoError(t, os.MkdirAll("testdata", 0o755))
 	shared := write(t, s, transfer.ExportOptions{WithMemory: true}, "fix", "other", "script")
-	require.NoError(t, os.WriteFile(fmt.Sprintf("testdata/bundle-%d.stepwind", bundle.FormatVersion), shared, 0o644))
+	// The two formats rise apart, so the bundle's may have been released already. Delete its fixture to write it anew.
+	name := fmt.Sprintf("testdata/bundle-%d.stepwind", bundle.FormatVersion)
+	if _, err := os.Stat(name); err != nil {
+		require.NoError(t, os.WriteFile(name, shared, 0o644))
+	}
 	require.NoError(t, s.Close())
 
 	var file bytes.Buffer

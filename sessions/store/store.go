@@ -7,7 +7,6 @@ package store
 
 import (
 	"database/sql"
-	_ "embed"
 	"errors"
 	"fmt"
 	"net/url"
@@ -15,20 +14,12 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
-	"github.com/gofrs/flock"
 	_ "modernc.org/sqlite" // the database driver
 
 	"github.com/stepwind/stepwind/sessions"
-	"github.com/stepwind/stepwind/sessions/internal/pack"
 	"github.com/stepwind/stepwind/sessions/internal/reach"
 	"github.com/stepwind/stepwind/sessions/object"
 )
-
-// FormatVersion is the version of the stores that this build writes.
-const FormatVersion = 1
-
-//go:embed schema.sql
-var schema string
 
 // Store is an open store directory. It is safe for concurrent use.
 type Store struct {
@@ -88,8 +79,8 @@ func (s *Store) open() (err error) {
 	if isFull(err) && s.spendReserve() { // even reading needs a little room
 		version, err = s.version()
 	}
-	if err == nil && version == 0 {
-		err = s.create()
+	if err == nil && version < FormatVersion {
+		err = s.migrate()
 	}
 	return withAdvice(err)
 }
@@ -97,41 +88,6 @@ func (s *Store) open() (err error) {
 func (s *Store) connect(options string) (*sql.DB, error) {
 	location := url.URL{Scheme: "file", Path: filepath.Join(s.dir, "stepwind.db"), RawQuery: "_pragma=busy_timeout(60000)&" + options}
 	return sql.Open("sqlite", location.String())
-}
-
-func (s *Store) version() (version int, err error) {
-	if err := s.writes.QueryRow(`PRAGMA user_version`).Scan(&version); err != nil {
-		return 0, err
-	}
-	if version > FormatVersion {
-		return 0, fmt.Errorf("it has format %d, and this build reads up to %d: upgrade Stepwind", version, FormatVersion)
-	}
-	return version, nil
-}
-
-func (s *Store) create() error {
-	// Switching to WAL does not wait for other connections, so creators take turns.
-	lock := flock.New(filepath.Join(s.dir, "create.lock"))
-	if err := lock.Lock(); err != nil {
-		return err
-	}
-	defer lock.Close()
-	if version, err := s.version(); err != nil || version != 0 {
-		return err
-	}
-	if err := errors.Join(os.Chmod(s.dir, 0o700), os.MkdirAll(s.data.dir, 0o700), os.MkdirAll(s.memory.dir, 0o700)); err != nil {
-		return err
-	}
-	// A pack's name is durable only if its directory's is.
-	if err := errors.Join(pack.SyncDir(filepath.Dir(s.data.dir)), pack.SyncDir(s.dir)); err != nil {
-		return err
-	}
-	if _, err := s.writes.Exec(`PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL`); err != nil {
-		return err
-	}
-	return s.Update(func(tx *Tx) error {
-		return tx.exec(fmt.Sprintf("%s PRAGMA user_version = %d", schema, FormatVersion))
-	})
 }
 
 // Dir returns the store's absolute path.

@@ -1,0 +1,1 @@
+-- Format 2 keeps every table of format 1 as it was.
