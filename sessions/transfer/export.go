@@ -21,6 +21,8 @@ const pendingLimit = 30 * time.Second
 type ExportOptions struct {
 	// WithMemory includes memory snapshots, which can hold any secret that a sandbox ever saw.
 	WithMemory bool
+	// AllowSecrets lets sessions leave although they hold a secret or what looks like a credential.
+	AllowSecrets bool
 	// Screen is the one place where content can be refused. It sees each session
 	// with all of its steps before anything leaves, and an error ends the export.
 	Screen func(session sessions.Session, steps []sessions.Step) error
