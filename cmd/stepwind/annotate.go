@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/client"
 )
 
 func (a *app) tagCommand() *cobra.Command {
@@ -18,17 +19,13 @@ func (a *app) tagCommand() *cobra.Command {
   stepwind restore fix@before-upgrade`,
 		Args:              takes("REF", "TAG"),
 		ValidArgsFunction: a.completeRefs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			c, err := a.client()
-			if err != nil {
-				return err
-			}
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
 			step, err := c.Tag(command.Context(), args[0], args[1])
 			if err != nil {
 				return err
 			}
 			return a.report(step, "tagged step %d as %s", step.Step, args[1])
-		},
+		}),
 	}
 }
 
@@ -39,17 +36,13 @@ func (a *app) noteCommand() *cobra.Command {
 		Example:           `  stepwind note fix@8 "this deletes the database"`,
 		Args:              takes("REF", "TEXT..."),
 		ValidArgsFunction: a.completeRefs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			c, err := a.client()
-			if err != nil {
-				return err
-			}
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
 			step, err := c.Note(command.Context(), args[0], strings.Join(args[1:], " "))
 			if err != nil {
 				return err
 			}
 			return a.report(step, "added a note to step %d", step.Step)
-		},
+		}),
 	}
 }
 
@@ -62,7 +55,7 @@ func (a *app) markCommand() *cobra.Command {
   stepwind mark other-idea pass --score 0.9`,
 		Args:              takes("SESSION", "verdict, pass or fail"),
 		ValidArgsFunction: a.completeRefs(1),
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
 			mark := api.Mark{Verdict: args[1]}
 			if mark.Verdict != "pass" && mark.Verdict != "fail" {
 				return usagef("a verdict is pass or fail, not %q", mark.Verdict)
@@ -73,16 +66,12 @@ func (a *app) markCommand() *cobra.Command {
 			if command.Flags().Changed("score") {
 				mark.Score = &score
 			}
-			c, err := a.client()
-			if err != nil {
-				return err
-			}
 			session, err := c.Mark(command.Context(), args[0], mark)
 			if err != nil {
 				return err
 			}
 			return a.report(session, "marked %s as %s", session.Name, session.Verdict)
-		},
+		}),
 	}
 	command.Flags().Float64Var(&score, "score", 0, "a `NUMBER` to rank the session by")
 	return command

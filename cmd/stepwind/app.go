@@ -3,6 +3,8 @@ package main
 import (
 	"os"
 
+	"github.com/spf13/cobra"
+
 	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/store"
@@ -19,6 +21,17 @@ type app struct {
 }
 
 func newApp() *app { return &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr} }
+
+// with makes a command's RunE out of one that needs something opened first, such as a.client or a.store.
+func with[T any](open func() (T, error), run func(*cobra.Command, []string, T) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		opened, err := open()
+		if err != nil {
+			return err
+		}
+		return run(command, args, opened)
+	}
+}
 
 func (a *app) dir() (string, error) {
 	if a.storeDir != "" {
@@ -40,6 +53,8 @@ func (a *app) store() (*store.Store, error) {
 
 // reader is for looking, which needs no daemon.
 func (a *app) reader() (sessions.Reader, error) { return a.store() }
+
+func (a *app) searcher() (sessions.Searcher, error) { return a.store() }
 
 // client is for whatever runs a machine or changes a session.
 func (a *app) client() (*client.Client, error) {

@@ -30,11 +30,7 @@ is not disturbed. The agent sees only a slow call, and held time counts against 
   stepwind pause fix --wait --json | jq -r .held.command`,
 		Args:              takes("SESSION"),
 		ValidArgsFunction: a.completeRefs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			c, err := a.client()
-			if err != nil {
-				return err
-			}
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
 			set, err := c.Pause(command.Context(), args[0], api.Pause{})
 			if err == nil && wait {
 				set, err = c.WaitForHeld(command.Context(), args[0])
@@ -43,7 +39,7 @@ is not disturbed. The agent sees only a slow call, and held time counts against 
 				return err
 			}
 			return a.print(set, func(p *page) { p.breakpoints(set) })
-		},
+		}),
 	}
 	command.Flags().BoolVar(&wait, "wait", false, "wait for the next call, and show it")
 	return command
@@ -84,15 +80,12 @@ func (a *app) stepCommand() *cobra.Command {
   stepwind step fix --reject 'Do not delete the tests; fix them.'`,
 		Args:              takes("SESSION"),
 		ValidArgsFunction: a.completeRefs(1),
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
 			request, err := a.decision(command, flags)
 			if err != nil {
 				return err
 			}
-			c, err := a.client()
 			switch {
-			case err != nil:
-				return err
 			case try && request.Reject != nil:
 				return usagef("give --try or --reject, not both")
 			case !try:
@@ -104,7 +97,7 @@ func (a *app) stepCommand() *cobra.Command {
 			}
 			defer a.say("that ran on a fork, which is gone; the call is still held")
 			return a.print(step, func(p *page) { p.decidedStep("would be step", args[0], step) })
-		},
+		}),
 	}
 	flags.addTo(command)
 	command.Flags().BoolVar(&try, "try", false, "run it on a throwaway fork and show its output and trace; the call stays held")
@@ -146,12 +139,8 @@ func (a *app) continueCommand() *cobra.Command {
   stepwind continue fix --reject 'Leave the database alone.'`,
 		Args:              takes("SESSION"),
 		ValidArgsFunction: a.completeRefs(1),
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
 			request, err := a.decision(command, flags)
-			if err != nil {
-				return err
-			}
-			c, err := a.client()
 			if err != nil {
 				return err
 			}
@@ -161,7 +150,7 @@ func (a *app) continueCommand() *cobra.Command {
 				return err
 			}
 			return a.report(decided, "%s runs on", args[0])
-		},
+		}),
 	}
 	flags.addTo(command)
 	return command
@@ -202,11 +191,8 @@ A command is held before it runs. After a failed step or a change to a path, the
   stepwind break`,
 		Args:              takes("[SESSION]"),
 		ValidArgsFunction: a.completeRefs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			c, err := a.client()
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
 			switch {
-			case err != nil:
-				return err
 			case len(args) > 0:
 				return a.changeBreakpoints(command.Context(), c, args[0], flags)
 			case flags.clear || len(flags.deletions)+len(flags.conditions()) > 0:
@@ -224,7 +210,7 @@ A command is held before it runs. After a failed step or a change to a path, the
 					p.breakpoints(set)
 				}
 			})
-		},
+		}),
 	}
 	command.Flags().StringArrayVar(&flags.commands, "command", nil, "pause before a command that matches this `REGEXP`; repeatable")
 	command.Flags().StringArrayVar(&flags.paths, "path", nil, "pause after a step that changes a path under this `GLOB`; repeatable")

@@ -8,6 +8,7 @@ import (
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/sessions/bundle"
 	"github.com/stepwind/stepwind/sessions/jsonview"
+	"github.com/stepwind/stepwind/sessions/store"
 	"github.com/stepwind/stepwind/sessions/transfer"
 )
 
@@ -34,16 +35,12 @@ Memory snapshots are left out unless you ask, since they can hold any secret tha
   stepwind bundle fix -o - | ssh build stepwind import -`,
 		Args:              takes("SESSION..."),
 		ValidArgsFunction: a.completeRefs(transfer.MaxSessions),
-		RunE: func(command *cobra.Command, names []string) error {
+		RunE: with(a.store, func(command *cobra.Command, names []string, s *store.Store) error {
 			if path == "" {
 				return usagef("bundle needs a file to write: add -o FILE")
 			}
 			if path == "-" && (a.json || isTerminal(a.stdout)) {
 				return usagef("-o - writes the bundle to standard output, which must be a pipe or a file, without --json")
-			}
-			s, err := a.store()
-			if err != nil {
-				return err
 			}
 			export, err := transfer.Prepare(command.Context(), s, names, options)
 			if err != nil {
@@ -71,7 +68,7 @@ Memory snapshots are left out unless you ask, since they can hold any secret tha
 				memory = termtext.Count(export.Snapshots, "memory snapshot")
 			}
 			return a.report(result, "wrote %s to %s (%s, %s)", strings.Join(written, ", "), path, termtext.Bytes(result.Bytes), memory)
-		},
+		}),
 	}
 	command.Flags().StringVarP(&path, "output", "o", "", "the `FILE` to write, or - for standard output")
 	command.Flags().BoolVar(&options.WithMemory, "with-memory", false, "include memory snapshots, with whatever secrets they hold")

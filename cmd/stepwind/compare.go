@@ -42,12 +42,12 @@ the workspace, or kept failing in the same way.`,
   stepwind compare try-1 try-2 try-3 --group-by model --html report.html`,
 		Args:              takes("SESSION..."),
 		ValidArgsFunction: a.completeRefs(math.MaxInt),
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
 			if err := f.validate(command.Flags().Changed); err != nil {
 				return err
 			}
-			return a.compare(command.Context(), args, f)
-		},
+			return a.compare(command.Context(), c, args, f)
+		}),
 	}
 	flags := command.Flags()
 	flags.StringVar(&f.check.Command, "check", "", "a shell `CMD`, run from the workspace, that exits 0 for a pass")
@@ -78,17 +78,13 @@ func (f *compareFlags) validate(given func(flag string) bool) error {
 	return nil
 }
 
-func (a *app) compare(ctx context.Context, refs []string, f compareFlags) error {
+func (a *app) compare(ctx context.Context, c *client.Client, refs []string, f compareFlags) error {
 	reader, at, err := a.resolveAll(refs)
 	if err != nil {
 		return err
 	}
 	options := rank.Options{GroupBy: f.groupBy}
 	if f.check.Command != "" {
-		c, err := a.client()
-		if err != nil {
-			return err
-		}
 		checker, err := c.NewChecker(ctx, f.check, a.notices())
 		if err != nil {
 			return err

@@ -10,7 +10,9 @@ import (
 
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/recorder"
+	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/recorder/daemon"
+	"github.com/stepwind/stepwind/sessions/store"
 )
 
 // These are in the environment because the daemon is usually started by some other command.
@@ -24,25 +26,17 @@ func (a *app) daemonCommand() *cobra.Command {
 		&cobra.Command{
 			Use: "start", Short: "Start the daemon if need be, and print the path of its socket", Args: takes(),
 			Example: `  curl --unix-socket "$(stepwind daemon start)" http://stepwind/v1/sessions`,
-			RunE: func(command *cobra.Command, _ []string) error {
-				c, err := a.client()
-				if err != nil {
-					return err
-				}
+			RunE: with(a.client, func(command *cobra.Command, _ []string, c *client.Client) error {
 				started, err := c.Start(command.Context())
 				if err != nil {
 					return err
 				}
 				return a.print(started, func(p *page) { p.linef("%s", started.Socket) })
-			},
+			}),
 		},
 		&cobra.Command{
 			Use: "status", Short: "Say whether the daemon is running", Example: "  stepwind daemon status --json", Args: takes(),
-			RunE: func(command *cobra.Command, _ []string) error {
-				c, err := a.client()
-				if err != nil {
-					return err
-				}
+			RunE: with(a.client, func(command *cobra.Command, _ []string, c *client.Client) error {
 				status, err := c.Status(command.Context())
 				if err != nil {
 					return err
@@ -54,21 +48,17 @@ func (a *app) daemonCommand() *cobra.Command {
 						p.linef("running as process %d, with %s", status.PID, termtext.Count(len(status.Machines), "live machine"))
 					}
 				})
-			},
+			}),
 		},
 		&cobra.Command{
 			Use: "stop", Short: "Stop every machine, losing nothing, and the daemon", Example: "  stepwind daemon stop", Args: takes(),
-			RunE: func(command *cobra.Command, _ []string) error {
-				c, err := a.client()
-				if err != nil {
-					return err
-				}
+			RunE: with(a.client, func(command *cobra.Command, _ []string, c *client.Client) error {
 				return c.Shutdown(command.Context())
-			},
+			}),
 		},
 		&cobra.Command{
 			Use: "run", Short: "Run the daemon in the foreground until it is idle", Example: "  " + idleVariable + "=1h stepwind daemon run", Args: takes(),
-			RunE: func(command *cobra.Command, _ []string) (err error) {
+			RunE: with(a.store, func(command *cobra.Command, _ []string, s *store.Store) (err error) {
 				var options recorder.Options
 				if value := os.Getenv(idleVariable); value != "" {
 					if options.IdleTimeout, err = time.ParseDuration(value); err != nil || options.IdleTimeout <= 0 {
@@ -80,12 +70,8 @@ func (a *app) daemonCommand() *cobra.Command {
 						return fmt.Errorf("%s must be a number from 1 up, not %q", capVariable, value)
 					}
 				}
-				s, err := a.store()
-				if err != nil {
-					return err
-				}
 				return daemon.Run(command.Context(), s, options)
-			},
+			}),
 		},
 	)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stepwind/stepwind/diffview"
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/diffview/textdiff"
+	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/recorder/demo"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 )
@@ -25,11 +26,7 @@ the log and the diff are printed.`,
 		Example: `  stepwind demo
   stepwind demo --backend qemu`,
 		Args: takes(),
-		RunE: func(command *cobra.Command, _ []string) error {
-			c, err := a.client()
-			if err != nil {
-				return err
-			}
+		RunE: with(a.client, func(command *cobra.Command, _ []string, c *client.Client) error {
 			progress := demo.Progress{Notice: a.say, Story: a.tellStory, Step: a.tellStep}
 			recorded, err := demo.Record(command.Context(), c, flags.local, flags.request, progress)
 			if err != nil {
@@ -39,7 +36,7 @@ the log and the diff are printed.`,
 				return a.printJSON(recorded)
 			}
 			return a.presentDemo(command.Context(), recorded)
-		},
+		}),
 	}
 	flags.addMachineTo(command.Flags())
 	return command

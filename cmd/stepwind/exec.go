@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 	"github.com/stepwind/stepwind/vmm/guest"
@@ -57,7 +58,7 @@ The exit code is the command's own, 124 on a timeout, or 125 if Stepwind itself 
 		Args:              takes("SESSION", "CODE..."),
 		Annotations:       failsWith(exitOwnFailure),
 		ValidArgsFunction: a.completeRefs(1),
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
 			if command.ArgsLenAtDash() > 1 {
 				return usagef("only the session goes before --, and %q is one argument too many", args[1])
 			}
@@ -68,8 +69,8 @@ The exit code is the command's own, 124 on a timeout, or 125 if Stepwind itself 
 			if err != nil {
 				return err
 			}
-			return a.exec(command.Context(), args[0], flags, code)
-		},
+			return a.exec(command.Context(), c, args[0], flags, code)
+		}),
 	}
 	flags.addTo(command.Flags())
 	return command
@@ -91,7 +92,7 @@ The exit code is the script's own, 124 on a timeout, or 125 if Stepwind itself f
   echo 'console.log(6 * 7)' | stepwind run --lang node`,
 		Args:        takes("[FILE]"),
 		Annotations: failsWith(exitOwnFailure),
-		RunE: func(command *cobra.Command, args []string) (err error) {
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) (err error) {
 			switch given := command.Flags().Changed("code"); {
 			case given && len(args) > 0:
 				return usagef("give either a FILE or -c CODE, not both")
@@ -111,8 +112,8 @@ The exit code is the script's own, 124 on a timeout, or 125 if Stepwind itself f
 			if err != nil {
 				return err
 			}
-			return a.runOnce(command.Context(), &sandbox, flags, code)
-		},
+			return a.runOnce(command.Context(), c, &sandbox, flags, code)
+		}),
 	}
 	command.Flags().StringVarP(&code, "code", "c", "", "the `CODE` to run")
 	command.Flags().StringVar(&sandbox.request.Name, "name", "", "the session's `NAME` (default run.1, run.2…)")
@@ -134,14 +135,14 @@ func readCodeFile(path string) (string, error) {
 
 func readCode(r io.Reader) (string, error) { return readText(r, sessions.MaxCommand) }
 
-func (a *app) runOnce(ctx context.Context, sandbox *sandboxFlags, flags codeFlags, code string) error {
+func (a *app) runOnce(ctx context.Context, c *client.Client, sandbox *sandboxFlags, flags codeFlags, code string) error {
 	sandbox.request.NamePrefix = "run"
-	session, err := a.newSession(ctx, sandbox)
+	session, err := a.newSession(ctx, c, sandbox)
 	if err != nil {
 		return err
 	}
-	outcome := a.exec(ctx, session.Name, flags, code)
-	if _, err := a.openClient.Stop(context.WithoutCancel(ctx), session.Name); err != nil {
+	outcome := a.exec(ctx, c, session.Name, flags, code)
+	if _, err := c.Stop(context.WithoutCancel(ctx), session.Name); err != nil {
 		a.say(err.Error())
 	}
 	if a.json || isTerminal(a.stderr) {
@@ -150,11 +151,7 @@ func (a *app) runOnce(ctx context.Context, sandbox *sandboxFlags, flags codeFlag
 	return outcome
 }
 
-func (a *app) exec(ctx context.Context, session string, flags codeFlags, code string) error {
-	c, err := a.client()
-	if err != nil {
-		return err
-	}
+func (a *app) exec(ctx context.Context, c *client.Client, session string, flags codeFlags, code string) error {
 	listener, flush := a.stepListener()
 	step, err := c.Exec(ctx, session, api.NewExec(flags.lang, code, flags.timeout), listener)
 	if err := errors.Join(err, flush()); err != nil {

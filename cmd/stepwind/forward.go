@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/client"
 )
 
 // forwarded is what `forward` prints once it is ready.
@@ -36,25 +37,21 @@ The local port is the same as the server's, or any free one if that is taken.`,
   stepwind forward web 3000 --network`,
 		Args:              takes("REF", "PORT"),
 		ValidArgsFunction: a.completeRefs(1),
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
 			port, err := strconv.ParseUint(args[1], 10, 16)
 			if request.Port = int(port); err != nil || port == 0 {
 				return usagef("the port is a number from 1 to 65535, not %q", args[1])
 			}
-			return a.forward(command.Context(), args[0], request, listen)
-		},
+			return a.forward(command.Context(), c, args[0], request, listen)
+		}),
 	}
 	command.Flags().StringVar(&listen, "listen", "", "the local `[ADDRESS:]PORT`; 0 for any free port (default 127.0.0.1 and the server's port)")
 	command.Flags().BoolVar(&request.Network, "network", false, "let the fork reach the session's allowed hosts")
 	return command
 }
 
-func (a *app) forward(ctx context.Context, ref string, request api.Forward, listen string) error {
+func (a *app) forward(ctx context.Context, c *client.Client, ref string, request api.Forward, listen string) error {
 	_, at, err := a.resolve(ref)
-	if err != nil {
-		return err
-	}
-	c, err := a.client()
 	if err != nil {
 		return err
 	}

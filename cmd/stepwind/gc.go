@@ -11,6 +11,7 @@ import (
 
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/client"
 )
 
 // ageFlag is a duration that may also be in days or weeks.
@@ -65,7 +66,7 @@ It is safe while others record, and safe to interrupt.`,
   stepwind gc --max-size 10G
   stepwind gc --budget 20G`,
 		Args: takes(),
-		RunE: func(command *cobra.Command, _ []string) (err error) {
+		RunE: with(a.client, func(command *cobra.Command, _ []string, c *client.Client) (err error) {
 			request.OlderThanMS = time.Duration(age).Milliseconds()
 			var standing sizeFlag
 			if budget != "" && budget != "none" {
@@ -79,8 +80,7 @@ It is safe while others record, and safe to interrupt.`,
 			if err := request.Check(); err != nil {
 				return usageError{err}
 			}
-			c, err := a.client()
-			if err == nil && budget != "" && !request.DryRun {
+			if budget != "" && !request.DryRun {
 				err = c.SetBudget(command.Context(), int64(standing))
 			}
 			if err != nil {
@@ -101,7 +101,7 @@ It is safe while others record, and safe to interrupt.`,
 				a.sayf("what must be kept takes more than %s: `stepwind list` shows each session's size, for `stepwind rm`", termtext.Bytes(request.MaxBytes))
 			}
 			return a.print(result, result.write)
-		},
+		}),
 	}
 	flags := command.Flags()
 	flags.BoolVarP(&request.DryRun, "dry-run", "n", false, "say what would go, and change nothing")

@@ -32,11 +32,7 @@ func (a *app) imageAddCommand() *cobra.Command {
 		Example: `  stepwind image add python:3.12-slim
   stepwind image add saved.tar`,
 		Args: takes("IMAGE"),
-		RunE: func(command *cobra.Command, args []string) error {
-			images, err := a.images()
-			if err != nil {
-				return err
-			}
+		RunE: with(a.images, func(command *cobra.Command, args []string, images *image.Cache) error {
 			added, err := images.Refresh(command.Context(), args[0], a.say)
 			if err != nil {
 				return err
@@ -49,18 +45,14 @@ func (a *app) imageAddCommand() *cobra.Command {
 				return err
 			}
 			return a.report(summary, "%s is ready as %s", args[0], image.ShortID(added.ID))
-		},
+		}),
 	}
 }
 
 func (a *app) imageListCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "list", Short: "List the store's images", Example: "  stepwind image list --json", Args: takes(),
-		RunE: func(*cobra.Command, []string) error {
-			images, err := a.images()
-			if err != nil {
-				return err
-			}
+		RunE: with(a.images, func(_ *cobra.Command, _ []string, images *image.Cache) error {
 			all, err := images.List()
 			if err != nil {
 				return err
@@ -72,18 +64,14 @@ func (a *app) imageListCommand() *cobra.Command {
 				}
 				p.table(rows)
 			})
-		},
+		}),
 	}
 }
 
 func (a *app) imageRmCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "rm IMAGE", Short: "Remove an image that no session uses", Example: "  stepwind image rm python:3.12-slim", Args: takes("IMAGE"),
-		RunE: func(command *cobra.Command, args []string) error {
-			images, err := a.images()
-			if err != nil {
-				return err
-			}
+		RunE: with(a.images, func(command *cobra.Command, args []string, images *image.Cache) error {
 			summary, err := images.Find(args[0])
 			if err != nil {
 				return err
@@ -101,6 +89,6 @@ func (a *app) imageRmCommand() *cobra.Command {
 				return err
 			}
 			return a.report(summary, "removed %s", image.ShortID(summary.ID))
-		},
+		}),
 	}
 }

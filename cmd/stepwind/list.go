@@ -9,6 +9,7 @@ import (
 
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 )
@@ -28,7 +29,7 @@ func (a *app) listCommand() *cobra.Command {
 		Example: `  stepwind list
   stepwind list --where model=small --where verdict=fail --json`,
 		Args: takes(),
-		RunE: func(command *cobra.Command, _ []string) error {
+		RunE: with(a.client, func(command *cobra.Command, _ []string, c *client.Client) error {
 			wanted, err := parsePairs("where", where)
 			if err != nil {
 				return err
@@ -41,10 +42,6 @@ func (a *app) listCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			c, err := a.client()
-			if err != nil {
-				return err
-			}
 			status, err := c.Status(command.Context())
 			if err != nil {
 				return err
@@ -54,7 +51,7 @@ func (a *app) listCommand() *cobra.Command {
 				return err
 			}
 			return a.printSessions(all, wanted, status.Machines, breakpoints)
-		},
+		}),
 	}
 	command.Flags().StringArrayVar(&where, "where", nil, "keep sessions with this label, name, backend, image or verdict, as `KEY=VALUE`; repeatable")
 	return command

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/recorder/mcp"
 	"github.com/stepwind/stepwind/recorder/server/tcp"
 	"github.com/stepwind/stepwind/sessions/jsonview"
@@ -32,10 +33,10 @@ The tools are ` + strings.Join(mcp.ToolNames(), ", ") + ".",
   stepwind mcp --session fix --tools shell,read_file,edit_file
   stepwind mcp --http 7338`,
 		Args: takes(),
-		RunE: func(command *cobra.Command, _ []string) error {
+		RunE: with(a.client, func(command *cobra.Command, _ []string, c *client.Client) error {
 			options.Session = cmp.Or(options.Session, os.Getenv("STEPWIND_SESSION"))
-			return a.serveMCP(command.Context(), options, &sandbox, port)
-		},
+			return a.serveMCP(command.Context(), c, options, &sandbox, port)
+		}),
 	}
 	flags := command.Flags()
 	flags.StringVar(&options.Session, "session", "", "attach to the session with this `NAME`, or create it (default $STEPWIND_SESSION, else mcp.1, mcp.2…)")
@@ -48,14 +49,10 @@ The tools are ` + strings.Join(mcp.ToolNames(), ", ") + ".",
 	return command
 }
 
-func (a *app) serveMCP(ctx context.Context, options mcp.Options, sandbox *sandboxFlags, port listenFlags) error {
-	c, err := a.client()
-	if err != nil {
-		return err
-	}
+func (a *app) serveMCP(ctx context.Context, c *client.Client, options mcp.Options, sandbox *sandboxFlags, port listenFlags) error {
 	sandbox.request.Name, sandbox.request.NamePrefix = options.Session, "mcp"
 	options.Create = func(ctx context.Context, listener api.Listener) (jsonview.Session, error) {
-		session, err := a.newSession(ctx, sandbox)
+		session, err := a.newSession(ctx, c, sandbox)
 		if err == nil {
 			a.sayf("recording as %s", session.Name)
 			listener.Say("recording as " + session.Name)

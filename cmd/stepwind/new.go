@@ -46,15 +46,11 @@ func (f *sandboxFlags) addPausedTo(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.request.Paused, "paused", false, "hold the first call at a breakpoint")
 }
 
-func (a *app) newSession(ctx context.Context, f *sandboxFlags) (session jsonview.Session, err error) {
+func (a *app) newSession(ctx context.Context, c *client.Client, f *sandboxFlags) (session jsonview.Session, err error) {
 	if f.request.Labels, err = parsePairs("label", f.labels); err != nil {
 		return session, err
 	}
 	if _, err := parsePairs("env", f.request.Env); err != nil {
-		return session, err
-	}
-	c, err := a.client()
-	if err != nil {
 		return session, err
 	}
 	return c.NewFrom(ctx, f.local, f.request, a.notices())
@@ -71,14 +67,14 @@ func (a *app) newCommand() *cobra.Command {
   stepwind new deps --allow-host pypi.org --allow-host files.pythonhosted.org
   stepwind new vm --backend firecracker --image python:3.12-slim`,
 		Args: takes("NAME"),
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
 			flags.request.Name = args[0]
-			session, err := a.newSession(command.Context(), &flags)
+			session, err := a.newSession(command.Context(), c, &flags)
 			if err != nil {
 				return err
 			}
 			return a.report(session, "started %s on %s; run a step with `stepwind exec %[1]s -- COMMAND`", session.Name, session.Backend)
-		},
+		}),
 	}
 	flags.addTo(command.Flags())
 	flags.addPausedTo(command.Flags())

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/stepwind/stepwind/recorder/client"
 )
 
 func (a *app) putCommand() *cobra.Command {
@@ -17,11 +18,7 @@ contents into PATH. A relative PATH starts at the workspace, and missing directo
   stepwind put fix ./fixtures tests/fixtures`,
 		Args:              takes("SESSION", "LOCAL", "PATH"),
 		ValidArgsFunction: a.completeRefs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			c, err := a.client()
-			if err != nil {
-				return err
-			}
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
 			step, err := c.PutPath(command.Context(), args[0], args[1], args[2], a.notices())
 			if err != nil {
 				return err
@@ -30,6 +27,6 @@ contents into PATH. A relative PATH starts at the workspace, and missing directo
 				return a.report(step, "step %d: %s", step.Step, step.Command)
 			}
 			return errors.Join(a.report(step, "step %d failed: %s", step.Step, strings.TrimSpace(step.Stderr)), exitCode(exitFailure))
-		},
+		}),
 	}
 }

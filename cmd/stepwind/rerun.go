@@ -16,6 +16,7 @@ import (
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/diffview/textdiff"
 	"github.com/stepwind/stepwind/recorder"
+	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/recorder/rerun"
 	"github.com/stepwind/stepwind/sessions"
 )
@@ -42,12 +43,12 @@ With --edit or --skip it answers "what if" on a branch, and ends with the diff.`
   stepwind rerun live --name flaky --times 5`,
 		Args:              takes("SESSION"),
 		ValidArgsFunction: a.completeRefs(1),
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
 			if err := f.settle(command.Flags()); err != nil {
 				return err
 			}
-			return a.rerun(command.Context(), args[0], f.options)
-		},
+			return a.rerun(command.Context(), c, args[0], f.options)
+		}),
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
@@ -104,12 +105,8 @@ func (f *rerunFlags) settle(flags *pflag.FlagSet) (err error) {
 	return err
 }
 
-func (a *app) rerun(ctx context.Context, source string, options rerun.Options) error {
+func (a *app) rerun(ctx context.Context, c *client.Client, source string, options rerun.Options) error {
 	s, err := a.store()
-	if err != nil {
-		return err
-	}
-	c, err := a.client()
 	if err != nil {
 		return err
 	}

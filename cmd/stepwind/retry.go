@@ -32,15 +32,11 @@ code is the harness's own, or 125 if Stepwind itself fails.`,
 		Args:              takes("REF", "HARNESS..."),
 		Annotations:       failsWith(exitOwnFailure),
 		ValidArgsFunction: a.completeRefs(1),
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
 			if command.ArgsLenAtDash() > 1 {
 				return usagef("only the REF goes before --, and %q is one argument too many", args[1])
 			}
-			_, at, err := a.resolve(args[0])
-			if err != nil {
-				return err
-			}
-			c, err := a.client()
+			reader, at, err := a.resolve(args[0])
 			if err != nil {
 				return err
 			}
@@ -54,8 +50,8 @@ code is the harness's own, or 125 if Stepwind itself fails.`,
 			if err != nil {
 				return fmt.Errorf("start the harness on %s: %w", branch.Name, err)
 			}
-			return a.finishRetry(at, branch, code)
-		},
+			return a.finishRetry(reader, at, branch, code)
+		}),
 	}
 	command.Flags().StringVar(&retry.Prompt, "prompt", "", "`TEXT` for the harness to give its model")
 	command.Flags().StringVar(&retry.Name, "name", "", "the branch's `NAME` (default the next free SESSION.N)")
@@ -91,8 +87,8 @@ func (a *app) runHarness(harness *exec.Cmd) (code int, err error) {
 	return harness.ProcessState.ExitCode(), nil
 }
 
-func (a *app) finishRetry(from sessions.Position, branch jsonview.Session, code int) error {
-	now, err := a.openStore.Session(branch.ID)
+func (a *app) finishRetry(reader sessions.Reader, from sessions.Position, branch jsonview.Session, code int) error {
+	now, err := reader.Session(branch.ID)
 	switch {
 	case errors.Is(err, sessions.ErrNotFound):
 		err = a.report(branch, "%s was deleted meanwhile", branch.Name)

@@ -26,7 +26,7 @@ With several arguments, a step must hold them all.`,
   stepwind search KeyError pytest --session fix
   stepwind search --in command -- '-rf'`,
 		Args: takes("TEXT..."),
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: with(a.searcher, func(command *cobra.Command, args []string, searcher sessions.Searcher) error {
 			query.Phrases = args
 			for _, field := range fields {
 				query.Fields = append(query.Fields, sessions.Field(field))
@@ -44,8 +44,8 @@ With several arguments, a step must hold them all.`,
 				}
 				query.Within = &at
 			}
-			return a.search(command.Context(), query)
-		},
+			return a.search(command.Context(), searcher, query)
+		}),
 	}
 	command.Flags().StringVar(&session, "session", "", "search only the steps up to this `REF`")
 	command.Flags().StringSliceVar(&fields, "in", nil, "search only these `FIELDS`: command, output, prompt, reasoning, path, change")
@@ -69,11 +69,7 @@ type matchView struct {
 	Text    string         `json:"text"`
 }
 
-func (a *app) search(ctx context.Context, query sessions.Query) error {
-	searcher, err := a.store()
-	if err != nil {
-		return err
-	}
+func (a *app) search(ctx context.Context, searcher sessions.Searcher, query sessions.Query) error {
 	quietUntil := time.Now().Add(time.Second)
 	query.Progress = func(done, total int) {
 		if done < total && time.Now().After(quietUntil) {

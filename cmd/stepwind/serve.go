@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/recorder/server/tcp"
 )
 
@@ -75,13 +76,9 @@ Programs on this machine can use the daemon's private socket instead: see ` + "`
   curl -H "Authorization: Bearer $(cat ~/.local/share/stepwind/api.token)" http://127.0.0.1:7337/v1/sessions
   stepwind serve --listen 0.0.0.0:7337 --tls-cert cert.pem --tls-key key.pem`,
 		Args: takes(),
-		RunE: func(command *cobra.Command, _ []string) error {
-			c, err := a.client()
-			if err != nil {
-				return err
-			}
+		RunE: with(a.client, func(command *cobra.Command, _ []string, c *client.Client) error {
 			return a.listen(command.Context(), flags, "", c.Proxy())
-		},
+		}),
 	}
 	command.Flags().StringVar(&flags.Address, "listen", defaultServe, "the `[HOST:]PORT`; with no host it is loopback, and port 0 picks a free one")
 	command.Flags().Var((*sizeFlag)(&flags.MaxRequest), "max-request", "refuse larger requests, uploads included")

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/tui/terminal"
 )
 
@@ -21,17 +22,13 @@ hang up by pressing Ctrl-] three times.`,
 		Example: `  stepwind shell fix
   stepwind shell fix@3`,
 		Args: takes("REF"),
-		RunE: func(command *cobra.Command, args []string) error {
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
 			reader, at, err := a.resolve(args[0])
 			if err != nil {
 				return err
 			}
 			if !a.interactive() {
 				return errors.New("a shell needs a terminal: without one, use `stepwind exec`")
-			}
-			c, err := a.client()
-			if err != nil {
-				return err
 			}
 			session := at.Session.Name
 			if !at.IsHead() {
@@ -49,6 +46,6 @@ hang up by pressing Ctrl-] three times.`,
 				a.say(fmt.Sprintf("recorded %s in %s", termtext.Count(ended.Steps, "step"), session))
 			}
 			return err
-		},
+		}),
 	}
 }

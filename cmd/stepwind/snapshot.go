@@ -8,8 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stepwind/stepwind/diffview/termtext"
+	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
+	"github.com/stepwind/stepwind/sessions/store"
 )
 
 func (a *app) snapshotCommand() *cobra.Command {
@@ -26,11 +28,7 @@ KEPT says why gc would never drop it.`,
 		Example: `  stepwind snapshot list
   stepwind snapshot list fix --json`,
 		ValidArgsFunction: a.completeRefs(math.MaxInt),
-		RunE: func(command *cobra.Command, names []string) error {
-			s, err := a.store()
-			if err != nil {
-				return err
-			}
+		RunE: with(a.store, func(command *cobra.Command, names []string, s *store.Store) error {
 			var ids []string
 			for _, name := range names {
 				session, err := sessions.Find(s, name)
@@ -58,7 +56,7 @@ KEPT says why gc would never drop it.`,
 				}
 				p.linef("%s, %s", termtext.Count(len(costs), "memory snapshot"), termtext.Bytes(total))
 			})
-		},
+		}),
 	}
 }
 
@@ -71,15 +69,11 @@ from their files. "stepwind gc" then frees the space, and can also drop many sna
 		Example:           `  stepwind snapshot delete fix@3 fix@4`,
 		Args:              takes("REF..."),
 		ValidArgsFunction: a.completeRefs(math.MaxInt),
-		RunE: func(command *cobra.Command, refs []string) error {
+		RunE: with(a.client, func(command *cobra.Command, refs []string, c *client.Client) (err error) {
 			for _, ref := range refs { // a typing mistake deletes nothing
 				if _, _, err := a.resolve(ref); err != nil {
 					return err
 				}
-			}
-			c, err := a.client()
-			if err != nil {
-				return err
 			}
 			steps := make([]jsonview.Step, len(refs))
 			for i, ref := range refs {
@@ -91,6 +85,6 @@ from their files. "stepwind gc" then frees the space, and can also drop many sna
 				}
 			}
 			return a.report(steps, "deleted the memory of %s; `stepwind gc` frees the space", strings.Join(refs, ", "))
-		},
+		}),
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stepwind/stepwind/diffview/termtext"
+	"github.com/stepwind/stepwind/recorder/client"
 )
 
 func (a *app) stopCommand() *cobra.Command {
@@ -15,17 +16,13 @@ background jobs included. A running step is waited for.`,
 		Example:           `  stepwind stop fix`,
 		Args:              takes("SESSION"),
 		ValidArgsFunction: a.completeRefs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			c, err := a.client()
-			if err != nil {
-				return err
-			}
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
 			session, err := c.Stop(command.Context(), args[0])
 			if err != nil {
 				return err
 			}
 			return a.report(session, "stopped %s after step %d", session.Name, session.Steps)
-		},
+		}),
 	}
 }
 
@@ -38,16 +35,12 @@ func (a *app) rmCommand() *cobra.Command {
 		Example:           `  stepwind rm fix.1`,
 		Args:              takes("SESSION"),
 		ValidArgsFunction: a.completeRefs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			c, err := a.client()
-			if err != nil {
-				return err
-			}
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
 			session, err := c.Remove(command.Context(), args[0])
 			if err != nil {
 				return err
 			}
 			return a.report(session, "deleted %s (%s)", session.Name, termtext.Count(session.Steps, "step"))
-		},
+		}),
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/client"
 )
 
 const trustUsage = "load memory that came from another store, whose sender you trust as you would to run a program"
@@ -34,11 +35,7 @@ again, and nothing is lost: the later steps are kept as a session named NAME.1.`
   stepwind restore fix@before-upgrade --files-only`,
 		Args:              takes("REF"),
 		ValidArgsFunction: a.completeRefs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			c, err := a.client()
-			if err != nil {
-				return err
-			}
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
 			restored, err := c.Restore(command.Context(), args[0], how, a.notices())
 			if err != nil {
 				return err
@@ -48,7 +45,7 @@ again, and nothing is lost: the later steps are kept as a session named NAME.1.`
 				kept = "; the later steps are kept as " + *restored.KeptAs
 			}
 			return a.report(restored, "%s is at step %d%s%s", restored.Session, restored.Step, broughtBack(restored.FilesOnly), kept)
-		},
+		}),
 	}
 	addReviveFlags(command.Flags(), &how)
 	return command
@@ -64,18 +61,14 @@ func (a *app) branchCommand() *cobra.Command {
   stepwind branch fix@good clean --files-only`,
 		Args:              takes("REF", "NAME"),
 		ValidArgsFunction: a.completeRefs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			c, err := a.client()
-			if err != nil {
-				return err
-			}
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
 			request.Name = args[1]
 			branch, err := c.Branch(command.Context(), args[0], request, a.notices())
 			if err != nil {
 				return err
 			}
 			return a.report(branch, "started %s at step %d%s", branch.Name, branch.Steps, broughtBack(request.FilesOnly))
-		},
+		}),
 	}
 	addReviveFlags(command.Flags(), &request.Revive)
 	return command

@@ -31,11 +31,7 @@ their files, and importing a bundle that has the lost contents then mends the re
 		Example: `  stepwind check
   stepwind check --repair`,
 		Args: takes(),
-		RunE: func(command *cobra.Command, _ []string) error {
-			s, err := a.store()
-			if err != nil {
-				return err
-			}
+		RunE: with(a.store, func(command *cobra.Command, _ []string, s *store.Store) (err error) {
 			var result checkResult
 			if result.Report, err = recorder.Check(command.Context(), s, a.say); err != nil {
 				return err
@@ -63,7 +59,7 @@ their files, and importing a bundle that has the lost contents then mends the re
 				a.say("copy the store aside, then `stepwind check --repair` gives up on what is damaged and keeps the rest")
 			}
 			return exitCode(exitFailure)
-		},
+		}),
 	}
 	command.Flags().BoolVar(&repair, "repair", false, "give up on what is damaged, and keep the rest")
 	return command
