@@ -93,7 +93,7 @@ func (r *Recorder) storeSnapshot(b *sandbox, c captured, taken *vmm.Snapshot, co
 	defer batch.Close()
 	maps := map[string]*blockmap.Map{}
 	for _, part := range taken.Parts {
-		source := blockmap.Source{Size: part.Size, Data: part.Data, Relative: part.Relative}
+		source := blockmap.Source{Size: part.Size, Data: part.Data, Relative: part.Relative, Stream: part.Stream}
 		for _, extent := range part.Extents {
 			source.Extents = append(source.Extents, blockmap.Extent(extent))
 		}

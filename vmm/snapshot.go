@@ -25,6 +25,8 @@ type Part struct {
 	// Relative says what lies outside the extents. If set, it is this part as
 	// the machine last saved or restored it; otherwise it is zeros.
 	Relative bool
+	// Stream is set for encoded state, which unlike memory does not stay in place from one snapshot to the next.
+	Stream bool
 }
 
 // Extent is a range of bytes.

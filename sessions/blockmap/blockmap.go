@@ -19,26 +19,30 @@ const PageSize = 4096
 type Map struct {
 	Blob  blob.Blob
 	pages []page // ascending; pages of zeros are left out
-	nodes map[object.ID]bool
+	unit  int64  // the size of a page
+	nodes nodeSet
 }
 
 type page struct {
 	offset int64
 	id     object.ID
+	print  fingerprint // zero if the page was loaded
 }
 
 // Load reads a version's list of pages, but not the pages.
 func Load(objects object.Getter, b blob.Blob) (*Map, error) {
-	m := &Map{Blob: b, nodes: map[object.ID]bool{}}
-	err := blob.Walk(objects, b, func(offset int64, part blob.Blob) (bool, error) {
+	m := &Map{Blob: b, unit: PageSize, nodes: nodeSet{}}
+	err := blob.Walk(nodeGetter{objects, m.nodes}, b, func(offset int64, part blob.Blob) (bool, error) {
 		if part.Depth > 0 {
-			m.nodes[part.Root] = true
 			return true, nil
 		}
-		if offset%PageSize != 0 || part.Size != pageLength(offset, b.Size) {
+		if len(m.pages) == 0 && part.Size > PageSize {
+			m.unit = blob.BlockSize
+		}
+		if offset%m.unit != 0 || part.Size != m.pageLength(offset) {
 			return false, fmt.Errorf("block map %s is %w: it is not made of pages", b.Root, object.ErrDamaged)
 		}
-		m.pages = append(m.pages, page{offset, part.Root})
+		m.pages = append(m.pages, page{offset: offset, id: part.Root})
 		return false, nil
 	})
 	return m, err
@@ -54,7 +58,7 @@ func (m *Map) CopyTo(ctx context.Context, objects object.BulkGetter, dst io.Writ
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if int64(len(data)) != pageLength(m.pages[i].offset, m.Blob.Size) {
+		if int64(len(data)) != m.pageLength(m.pages[i].offset) {
 			return fmt.Errorf("page %s is %w: it has the wrong length", ids[i], object.ErrDamaged)
 		}
 		_, err := dst.WriteAt(data, m.pages[i].offset)
@@ -62,4 +66,4 @@ func (m *Map) CopyTo(ctx context.Context, objects object.BulkGetter, dst io.Writ
 	})
 }
 
-func pageLength(offset, size int64) int64 { return min(PageSize, size-offset) }
+func (m *Map) pageLength(offset int64) int64 { return min(m.unit, m.Blob.Size-offset) }

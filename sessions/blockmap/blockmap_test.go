@@ -82,3 +82,18 @@ func TestRelativeVersions(t *testing.T) {
 		m, _ = storeNext(t, s, m, source, data)
 	}
 }
+
+func TestAShiftedStreamCostsLittle(t *testing.T) {
+	s := sessionstest.Open(t)
+	data := noise(1, 50*pageSize+100)
+	m, _ := storeNext(t, s, &blockmap.Map{}, whole(data), data) // as format 1 stored it
+	for round := range 4 {
+		data = slices.Insert(data, 7, noise(byte(2+round), 11)...)
+		source := whole(data)
+		source.Stream = true
+		var cost int64
+		if m, cost = storeNext(t, s, m, source, data); round > 0 {
+			require.Less(t, cost, int64(len(data)/20))
+		}
+	}
+}

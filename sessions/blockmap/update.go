@@ -5,18 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
-	"slices"
 	"sort"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/stepwind/stepwind/sessions/blob"
 	"github.com/stepwind/stepwind/sessions/object"
 )
-
-// readSize is how much of a source one worker hashes at a time.
-const readSize = 64 * PageSize
 
 // Source is a new version to be stored.
 type Source struct {
@@ -26,6 +19,16 @@ type Source struct {
 	Extents []Extent
 	// Relative says what lies outside the extents: the previous version, or else zeros.
 	Relative bool
+	// Stream says that the data is encoded state, which shifts by a few bytes between versions. No page
+	// would be seen twice, so it is cut into larger ones, which make better deltas. It is never relative.
+	Stream bool
+}
+
+func (s Source) unit() int64 {
+	if s.Stream {
+		return blob.BlockSize
+	}
+	return PageSize
 }
 
 // Extent is a range of bytes.
@@ -38,9 +41,9 @@ type Putter interface {
 }
 
 // Next stores the version that follows m. Pages that m has, at any offset,
-// cost no more than hashing; the others are offered as deltas.
+// cost no more than a quick hash; the others are offered as deltas.
 func (m *Map) Next(ctx context.Context, objects Putter, source Source) (*Map, error) {
-	pages, err := hashPages(ctx, source)
+	pages, err := m.scan(ctx, source)
 	if err != nil {
 		return nil, err
 	}
@@ -48,60 +51,21 @@ func (m *Map) Next(ctx context.Context, objects Putter, source Source) (*Map, er
 		return nil, err
 	}
 	if source.Relative {
-		if source.Size != m.Blob.Size {
+		if source.Size != m.Blob.Size || m.unit > PageSize {
 			return nil, fmt.Errorf("a change to %d bytes cannot be applied to %d", source.Size, m.Blob.Size)
 		}
 		pages = m.overlay(pages, source.Extents)
 	}
 
-	next := &Map{pages: pages, nodes: make(map[object.ID]bool, len(m.nodes))}
+	next := &Map{pages: pages, unit: source.unit(), nodes: make(nodeSet, len(m.nodes))}
 	builder := blob.NewBuilder(nodePutter{objects, m.nodes, next.nodes})
 	for _, p := range pages {
-		if err := builder.Add(p.offset, pageLength(p.offset, source.Size), p.id); err != nil {
+		if err := builder.Add(p.offset, min(next.unit, source.Size-p.offset), p.id); err != nil {
 			return nil, err
 		}
 	}
 	next.Blob, err = builder.Finish(source.Size)
 	return next, err
-}
-
-// hashPages returns the pages in the source's extents that are not zeros.
-func hashPages(ctx context.Context, source Source) ([]page, error) {
-	var pieces []Extent
-	end := int64(0)
-	for _, extent := range source.Extents {
-		if extent.Offset < end || extent.Offset%PageSize != 0 {
-			return nil, errors.New("a snapshot's extents are out of order or not aligned")
-		}
-		end = min(extent.Offset+(extent.Length+PageSize-1)/PageSize*PageSize, source.Size)
-		for offset := extent.Offset; offset < end; offset += readSize {
-			pieces = append(pieces, Extent{offset, min(readSize, end-offset)})
-		}
-	}
-
-	hashed := make([][]page, len(pieces))
-	workers := min(runtime.GOMAXPROCS(0), len(pieces))
-	group, ctx := errgroup.WithContext(ctx)
-	for worker := range workers {
-		group.Go(func() error {
-			buffer := make([]byte, readSize)
-			for i := worker; i < len(pieces) && ctx.Err() == nil; i += workers {
-				data, offset := buffer[:pieces[i].Length], pieces[i].Offset
-				if err := readAt(source.Data, data, offset); err != nil {
-					return err
-				}
-				for content := range slices.Chunk(data, PageSize) {
-					if !blob.IsZeros(content) {
-						hashed[i] = append(hashed[i], page{offset, object.Sum(content)})
-					}
-					offset += PageSize
-				}
-			}
-			return ctx.Err()
-		})
-	}
-	err := group.Wait()
-	return slices.Concat(hashed...), err
 }
 
 // storeUnseen stores the pages that m lacks. Some runtimes pack their pages,
@@ -116,7 +80,7 @@ func (m *Map) storeUnseen(objects Putter, source Source, pages []page) error {
 		}
 		earlier[p.id] = p.offset
 	}
-	buffer := make([]byte, PageSize)
+	buffer := make([]byte, source.unit())
 	shift := int64(0)
 	for _, p := range pages {
 		if offset, seen := earlier[p.id]; seen {
@@ -125,11 +89,11 @@ func (m *Map) storeUnseen(objects Putter, source Source, pages []page) error {
 			}
 			continue
 		}
-		data := buffer[:pageLength(p.offset, source.Size)]
+		data := buffer[:min(source.unit(), source.Size-p.offset)]
 		if err := readAt(source.Data, data, p.offset); err != nil {
 			return err
 		}
-		if object.Sum(data) != p.id {
+		if fingerprintOf(data) != p.print {
 			return errors.New("a snapshot changed while it was being stored")
 		}
 		if err := objects.PutAll([]object.Item{{ID: p.id, Data: data, Like: m.pageAt(p.offset + shift)}}); err != nil {
@@ -162,26 +126,4 @@ func (m *Map) overlay(changed []page, extents []Extent) []page {
 		}
 	}
 	return append(merged, changed...)
-}
-
-// nodePutter spares the store the nodes that the previous version had.
-type nodePutter struct {
-	objects       Putter
-	previous, all map[object.ID]bool
-}
-
-func (n nodePutter) Put(node []byte) (object.ID, error) {
-	id := object.Sum(node)
-	n.all[id] = true
-	if n.previous[id] {
-		return id, nil
-	}
-	return id, n.objects.PutAll([]object.Item{{ID: id, Data: node}})
-}
-
-func readAt(r io.ReaderAt, data []byte, offset int64) error {
-	if n, err := r.ReadAt(data, offset); n < len(data) {
-		return fmt.Errorf("read the snapshot: %w", err)
-	}
-	return nil
 }

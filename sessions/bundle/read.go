@@ -104,7 +104,7 @@ func (s *scanner) record() (pack.Record, span, error) {
 		return pack.Record{}, at, err
 	}
 	record, _, err := pack.Parse(raw)
-	if err != nil || record.Codec == pack.ZstdXOR {
+	if err != nil || record.Codec.IsDelta() {
 		return pack.Record{}, at, s.damagedAt(at.offset)
 	}
 	return record, at, nil

@@ -126,7 +126,7 @@ func (v *inventory) eachRecord(span pack.Location, members []int, use func(k int
 }
 
 func (v *inventory) examine(it *item, record pack.Record, how thoroughness) error {
-	if it.scanned = true; record.Codec == pack.ZstdXOR {
+	if it.scanned = true; record.Codec.IsDelta() {
 		if v.setBase(it, record.Base); it.base == 0 {
 			return fmt.Errorf("object %s is %w: what it is stored against is gone", it.id, object.ErrDamaged)
 		}

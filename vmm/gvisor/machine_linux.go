@@ -162,7 +162,7 @@ func (m *machine) Save(ctx context.Context, _ bool) (*vmm.Snapshot, error) {
 			snapshot.Release()
 			return nil, err
 		}
-		snapshot.Parts = append(snapshot.Parts, vmm.Part{Name: name, Size: size, Data: file, Extents: []vmm.Extent{{Length: size}}})
+		snapshot.Parts = append(snapshot.Parts, vmm.Part{Name: name, Size: size, Data: file, Extents: []vmm.Extent{{Length: size}}, Stream: name != control.PagesFile})
 	}
 	return snapshot, nil
 }

@@ -7,12 +7,9 @@
 package pack
 
 import (
-	"crypto/subtle"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
-
-	"github.com/klauspost/compress/zstd"
 
 	"github.com/stepwind/stepwind/sessions/object"
 )
@@ -26,13 +23,12 @@ const (
 	Zstd
 	// ZstdXOR compresses the object XORed with its base, which is never itself a delta.
 	ZstdXOR
+	// ZstdDictionary compresses the object with such a base as its dictionary.
+	ZstdDictionary
 )
 
-var (
-	// The object's hash makes zstd's own checksum needless. Options are fixed, so neither call fails.
-	encoder, _ = zstd.NewWriter(nil, zstd.WithEncoderCRC(false), zstd.WithWindowSize(1<<17), zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithAllLitEntropyCompression(true))
-	decoder, _ = zstd.NewReader(nil, zstd.WithDecoderMaxMemory(object.MaxSize), zstd.WithDecoderConcurrency(0))
-)
+// IsDelta reports whether the codec needs a base.
+func (c Codec) IsDelta() bool { return c >= ZstdXOR }
 
 // HeadSize is enough of a record to tell its length. No record is shorter.
 const HeadSize = 1 + binary.MaxVarintLen64
@@ -51,36 +47,12 @@ type Record struct {
 	Payload []byte
 }
 
-// Compress returns the record for an object that has no base.
-func Compress(id object.ID, data []byte) Record {
-	if packed := encoder.EncodeAll(data, nil); len(packed) < len(data) {
-		return Record{ID: id, Codec: Zstd, Payload: packed}
-	}
-	return Record{ID: id, Codec: Raw, Payload: data}
-}
-
-// CompressAgainst returns a delta from base if that is well under the size of the object alone.
-// A marginal gain is refused, so that a drifting page starts afresh as a better base.
-func CompressAgainst(id object.ID, data []byte, baseID object.ID, base []byte) Record {
-	alone := Compress(id, data)
-	if len(base) != len(data) {
-		return alone
-	}
-	difference := make([]byte, len(data))
-	subtle.XORBytes(difference, data, base)
-	packed := encoder.EncodeAll(difference, nil)
-	if (len(packed)+len(baseID))*4 > len(alone.Payload)*3 {
-		return alone
-	}
-	return Record{ID: id, Codec: ZstdXOR, Base: baseID, Payload: packed}
-}
-
 // Append adds the encoded record to buffer.
 func (r Record) Append(buffer []byte) []byte {
 	start := len(buffer)
 	buffer = binary.AppendUvarint(append(buffer, byte(r.Codec)), uint64(len(r.Payload)))
 	buffer = append(buffer, r.ID[:]...)
-	if r.Codec == ZstdXOR {
+	if r.Codec.IsDelta() {
 		buffer = append(buffer, r.Base[:]...)
 	}
 	buffer = append(buffer, r.Payload...)
@@ -95,7 +67,7 @@ func Measure(head []byte) (length int, err error) {
 }
 
 func payloadIn(head []byte) (start, end int, err error) {
-	if len(head) == 0 || Codec(head[0]) > ZstdXOR {
+	if len(head) == 0 || Codec(head[0]) > ZstdDictionary {
 		return 0, 0, errRecord
 	}
 	size, n := binary.Uvarint(head[1:])
@@ -103,7 +75,7 @@ func payloadIn(head []byte) (start, end int, err error) {
 		return 0, 0, errRecord
 	}
 	start = 1 + n + len(object.ID{})
-	if Codec(head[0]) == ZstdXOR {
+	if Codec(head[0]).IsDelta() {
 		start += len(object.ID{})
 	}
 	return start, start + int(size), nil
@@ -116,26 +88,9 @@ func Parse(data []byte) (r Record, length int, err error) {
 		return Record{}, 0, errRecord
 	}
 	r.Codec, r.Payload = Codec(data[0]), data[start:end]
-	if r.Codec == ZstdXOR {
+	if r.Codec.IsDelta() {
 		start -= copy(r.Base[:], data[start-len(r.Base):])
 	}
 	copy(r.ID[:], data[start-len(r.ID):])
 	return r, end + crc32.Size, nil
-}
-
-// Expand returns the object, verified against its ID. It uses buffer's space
-// if there is enough. The base's contents are needed only for a delta.
-func (r Record) Expand(buffer, base []byte) (data []byte, err error) {
-	if r.Codec == Raw {
-		data = append(buffer[:0], r.Payload...)
-	} else {
-		data, err = decoder.DecodeAll(r.Payload, buffer[:0])
-	}
-	if r.Codec == ZstdXOR && len(base) == len(data) {
-		subtle.XORBytes(data, data, base)
-	}
-	if err != nil || object.Sum(data) != r.ID {
-		return nil, fmt.Errorf("object %s is %w: its contents do not match its hash", r.ID, object.ErrDamaged)
-	}
-	return data, nil
 }

@@ -21,12 +21,16 @@ func TestEveryBitOfARecordCounts(t *testing.T) {
 		Raw:     Compress(object.Sum(base), base),
 		Zstd:    Compress(object.Sum(plain), plain),
 		ZstdXOR: CompressAgainst(object.Sum(changed), changed, object.Sum(base), base),
+
+		ZstdDictionary: CompressAgainst(object.Sum(base[7:]), base[7:], object.Sum(base), base),
 	} {
 		require.EqualValues(t, codec, record.Codec)
 		good := record.Append(nil)
 		parsed, length, err := Parse(good)
 		require.NoError(t, err)
 		require.Equal(t, []any{record, len(good)}, []any{parsed, length})
+		_, err = record.Expand(nil, base)
+		require.NoError(t, err)
 		for bit := range 8 * len(good) {
 			flipped := slices.Clone(good)
 			flipped[bit/8] ^= 1 << (bit % 8)

@@ -22,10 +22,10 @@ const (
 // MaxState bounds the parts that are held in memory: device state and the manifest.
 const MaxState = 64 << 20
 
-// BytesPart makes a part of data in memory.
+// BytesPart makes a part of encoded state.
 func BytesPart(name string, data []byte) vmm.Part {
 	size := int64(len(data))
-	return vmm.Part{Name: name, Size: size, Data: bytes.NewReader(data), Extents: []vmm.Extent{{Length: size}}}
+	return vmm.Part{Name: name, Size: size, Data: bytes.NewReader(data), Extents: []vmm.Extent{{Length: size}}, Stream: true}
 }
 
 // ReleaseParts closes the files behind parts.

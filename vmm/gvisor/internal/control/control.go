@@ -42,7 +42,10 @@ const (
 const SnapshotDir = "/tmp/snapshots"
 
 // SnapshotFiles are the files that make up a snapshot.
-var SnapshotFiles = []string{"checkpoint.img", "pages_meta.img", "pages.img"}
+var SnapshotFiles = []string{"checkpoint.img", "pages_meta.img", PagesFile}
+
+// PagesFile holds the memory of the sandbox's programs.
+const PagesFile = "pages.img"
 
 // Config describes the sandbox.
 type Config struct {
