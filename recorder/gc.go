@@ -34,6 +34,7 @@ func (r *Recorder) GC(ctx context.Context, request api.GC, listener api.Listener
 	case <-ctx.Done():
 		return collected, context.Cause(ctx)
 	}
+	r.standby.clear() // a guess is no reason to keep a snapshot
 	defer r.upkeep.pins.watch()()
 
 	before := r.size()

@@ -121,6 +121,7 @@ func (r *Recorder) Remove(ctx context.Context, name string) (sessions.Session, e
 		return session, err
 	}
 	r.discard(s)
+	r.standby.clear()
 	r.dropHolds(session.ID)
 	return session, nil
 }

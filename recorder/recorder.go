@@ -38,6 +38,8 @@ type Options struct {
 	IdleTimeout time.Duration
 	// MaxMachines caps the live machines, forks included.
 	MaxMachines int
+	// MaxPrepared caps those of them that are restored ahead of need. Below zero it means none.
+	MaxPrepared int
 }
 
 // Recorder is safe for concurrent use. Steps of one session run in the order they arrive.
@@ -51,6 +53,7 @@ type Recorder struct {
 	lines    lines
 	desk     desk
 	room     room
+	standby  standby
 	upkeep   upkeep
 	options  Options
 	lock     *flock.Flock
@@ -95,7 +98,7 @@ func Open(s *store.Store, options Options) (*Recorder, error) {
 		seats: map[string]*seat{}, storing: map[string]chan struct{}{}, lost: map[string]string{},
 		desk: desk{attached: map[string]int{}}, room: newRoom(cmp.Or(options.MaxMachines, DefaultMaxMachines)),
 	}
-	r.uploads.dir = r.runDir("uploads")
+	r.uploads.dir, r.standby.limit = r.runDir("uploads"), cmp.Or(options.MaxPrepared, DefaultMaxPrepared)
 	if locked, err := r.lock.TryLock(); err != nil {
 		return nil, err
 	} else if !locked {
@@ -159,6 +162,7 @@ func (r *Recorder) Close() (err error) {
 	r.end()
 	r.mu.Unlock()
 	r.work.Wait()
+	r.standby.clear()
 	for _, machine := range r.Machines() {
 		s, _ := r.take(context.Background(), machine.SessionID) // fails only if its context ends
 		err = errors.Join(err, r.suspend(s))

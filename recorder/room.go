@@ -2,6 +2,7 @@ package recorder
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -16,6 +17,8 @@ const (
 	// patience is how long the first in line waits for a machine to fall idle.
 	// After that it stops a busy one between two steps, so that nobody starves.
 	patience = time.Second
+	// glance outlasts an admission that does not have to wait.
+	glance = 50 * time.Millisecond
 	// longWait is how long a wait for room lasts before it is mentioned.
 	longWait = 30 * time.Second
 )
@@ -53,13 +56,11 @@ func (r *Recorder) admit(ctx context.Context, listener api.Listener) (vacate fun
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	vacate = sync.OnceFunc(func() {
-		<-r.room.slots
-		r.room.nudge()
-	})
 	impatient := time.Now().Add(patience)
 	for r.room.full() {
-		if s := r.nextVictim(ctx, impatient); s != nil {
+		if p := r.standby.oldest(); p != nil {
+			r.standby.drop(p)
+		} else if s := r.nextVictim(ctx, impatient); s != nil {
 			r.suspendUnasked(s)
 			r.release(s)
 		}
@@ -67,8 +68,32 @@ func (r *Recorder) admit(ctx context.Context, listener api.Listener) (vacate fun
 			return nil, context.Cause(ctx)
 		}
 	}
-	r.room.slots <- struct{}{} // only the front fills slots
-	return vacate, nil
+	return r.room.fill(), nil
+}
+
+var errNoRoom = errors.New("there is no room for another machine")
+
+// tryAdmit is admit for a machine that may neither wait nor displace another.
+func (m room) tryAdmit() (vacate func(), err error) {
+	select {
+	case m.front <- struct{}{}:
+		defer func() { <-m.front }()
+	case <-time.After(glance):
+		return nil, errNoRoom
+	}
+	if m.full() {
+		return nil, errNoRoom
+	}
+	return m.fill(), nil
+}
+
+// fill takes a free slot. Only the front may.
+func (m room) fill() (vacate func()) {
+	m.slots <- struct{}{}
+	return sync.OnceFunc(func() {
+		<-m.slots
+		m.nudge()
+	})
 }
 
 // nextVictim returns a seat whose machine should make way, with its turn. It returns nil if anything changes first.

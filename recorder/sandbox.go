@@ -47,23 +47,44 @@ type sandbox struct {
 	fallback sessions.ResumePoint
 }
 
-// start boots or restores a machine at a point in a session's history.
+// start boots or restores a machine at a point in a session's history, unless one has been prepared.
 func (r *Recorder) start(ctx context.Context, config sessions.Config, from sessions.ResumePoint, listener api.Listener) (b *sandbox, err error) {
 	config = withDefaultLimits(config)
 	if err := checkConfig(config); err != nil { // it may have come from another store
 		return nil, err
 	}
+	if from.Snapshot != nil {
+		b = r.standby.resume(ctx, machineKey(config, from))
+	}
+	if b == nil {
+		if b, err = r.launch(ctx, config, from, false, listener); err != nil {
+			return nil, err
+		}
+	}
+	b.config, b.read, b.fallback = config, from.Read, from
+	if rules, _ := egress.ParseRules(config.AllowHosts); len(rules) > 0 { // checked above
+		b.connect(rules, from.Requests)
+	}
+	return b, nil
+}
+
+// launch makes the machine itself. One made ahead of need stays paused, and fails with errNoRoom rather than displace another.
+func (r *Recorder) launch(ctx context.Context, config sessions.Config, from sessions.ResumePoint, ahead bool, listener api.Listener) (b *sandbox, err error) {
 	backend, err := r.backendsFor(config, api.Listener{}).named(config.Backend)
 	if err != nil {
 		return nil, err
 	}
-	rules, _ := egress.ParseRules(config.AllowHosts) // checked above
-	b = &sandbox{config: config, info: backend.Info(), pins: &r.upkeep.pins, tree: from.Tree, read: from.Read, fallback: from, stored: make(chan struct{})}
+	b = &sandbox{config: config, info: backend.Info(), pins: &r.upkeep.pins, tree: from.Tree, stored: make(chan struct{})}
 	close(b.stored)
 	if b.image, err = r.openImage(ctx, config, listener); err != nil {
 		return nil, err
 	}
-	if b.vacate, err = r.admit(ctx, listener); err != nil {
+	if ahead {
+		b.vacate, err = r.room.tryAdmit()
+	} else {
+		b.vacate, err = r.admit(ctx, listener)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if b.dir, err = os.MkdirTemp(r.runDir("machines"), ""); err != nil {
@@ -73,18 +94,16 @@ func (r *Recorder) start(ctx context.Context, config sessions.Config, from sessi
 	b.pins.change(b, func(p *pin) { p.point, p.image, p.backend = from, b.image.ID, b.info.Name })
 	spec := vmm.Spec{
 		Image: b.image, CPUs: config.CPUs, Memory: config.Memory, Disk: config.Disk, Processes: config.Processes,
-		Dir: b.dir, CacheDir: cacheDir(r.store.Dir()), Notify: listener.Say,
+		Dir: b.dir, CacheDir: cacheDir(r.store.Dir()), Notify: listener.Say, Paused: ahead,
 	}
 	if from.Snapshot == nil {
+		rules, _ := egress.ParseRules(config.AllowHosts) // checked by the caller
 		err = r.boot(ctx, b, backend, spec, rules)
 	} else if err = r.restore(ctx, b, backend, spec, *from.Snapshot); err != nil && ctx.Err() == nil {
 		err = &memoryError{err}
 	}
 	if err != nil {
 		return nil, errors.Join(err, b.close())
-	}
-	if len(rules) > 0 {
-		b.connect(rules, from.Requests)
 	}
 	b.pins.change(b, func(p *pin) { p.tools = b.tools })
 	return b, nil

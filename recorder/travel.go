@@ -36,7 +36,7 @@ func (r *Recorder) Restore(ctx context.Context, ref string, how api.Revive, list
 		return restored, err
 	}
 	defer r.release(s)
-	if r.room.full() {
+	if r.room.full() && !r.HasPrepared() {
 		r.suspendUnasked(s) // nobody else can, while this has the turn
 	}
 	b, err := r.revive(ctx, at, how, "restore "+at.String(), listener)

@@ -93,6 +93,9 @@ type Spec struct {
 	// CacheDir outlives machines and is shared by all of a store's.
 	CacheDir string
 
+	// Paused has Restore leave the machine stopped, until its Resume.
+	Paused bool
+
 	// Notify, if set, takes progress and notices meant for the user.
 	Notify func(message string)
 }

@@ -17,6 +17,9 @@ type Machine interface {
 	// Guest talks to PID 1. The client reconnects by itself after a snapshot.
 	Guest() *guest.Client
 
+	// Resume starts a machine that was restored with Spec.Paused. Only Done, Err and Close may come before it.
+	Resume(ctx context.Context) error
+
 	// Capture stops the guest's processes and sends every file that changed
 	// since the last capture to the sink. They stay stopped until Save
 	// returns. After an error the machine must be closed.

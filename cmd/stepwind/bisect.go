@@ -87,7 +87,7 @@ func (a *app) withSearch(command *cobra.Command, args []string, f stretchFlags, 
 	}
 	defer checker.Close()
 	return use(command.Context(), bisect.Search{
-		Reader: reader, First: first.Step.Number, Last: last, Run: checker.Run, FilesOnly: f.check.FilesOnly,
+		Reader: reader, First: first.Step.Number, Last: last, Run: checker.Run, Prepare: checker.Prepare, FilesOnly: f.check.FilesOnly,
 		Notice: a.say, Progress: func(progress bisect.Progress) { a.say(progress.String()) },
 	})
 }

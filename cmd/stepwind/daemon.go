@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strconv"
@@ -17,8 +18,9 @@ import (
 
 // These are in the environment because the daemon is usually started by some other command.
 const (
-	idleVariable = "STEPWIND_IDLE_TIMEOUT"
-	capVariable  = "STEPWIND_MAX_MACHINES"
+	idleVariable     = "STEPWIND_IDLE_TIMEOUT"
+	capVariable      = "STEPWIND_MAX_MACHINES"
+	preparedVariable = "STEPWIND_MAX_PREPARED"
 )
 
 func (a *app) daemonCommand() *cobra.Command {
@@ -69,6 +71,13 @@ func (a *app) daemonCommand() *cobra.Command {
 					if options.MaxMachines, err = strconv.Atoi(value); err != nil || options.MaxMachines < 1 {
 						return fmt.Errorf("%s must be a number from 1 up, not %q", capVariable, value)
 					}
+				}
+				if value := os.Getenv(preparedVariable); value != "" {
+					count, err := strconv.Atoi(value)
+					if err != nil || count < 0 {
+						return fmt.Errorf("%s must be a number from 0 up, not %q", preparedVariable, value)
+					}
+					options.MaxPrepared = cmp.Or(count, -1)
 				}
 				return daemon.Run(command.Context(), s, options)
 			}),

@@ -147,6 +147,12 @@ type Revive struct {
 	Trust bool `json:"trust,omitempty"`
 }
 
+// Prepared says whether a step's machine is waiting.
+type Prepared struct {
+	// Ready is false if the step has no memory of this store's own, or there is no room for another machine.
+	Ready bool `json:"ready"`
+}
+
 // Restored says where a session is after a restore.
 type Restored struct {
 	Session string `json:"session"`

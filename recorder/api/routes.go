@@ -51,6 +51,8 @@ var (
 	BranchRoute = Route[Branch, jsonview.Session]{http.MethodPost, "/v1/refs/{ref}/branch"}
 	// TrialRoute runs code in a fork of a step's machine, and records nothing.
 	TrialRoute = Route[Trial, Outcome]{http.MethodPost, "/v1/refs/{ref}/trial"}
+	// PrepareRoute restores a step's machine and keeps it paused for two minutes, so that a restore, branch or trial starts at once.
+	PrepareRoute = Route[None, Prepared]{http.MethodPost, "/v1/refs/{ref}/prepare"}
 	// TagRoute names a step.
 	TagRoute = Route[Tag, jsonview.Step]{http.MethodPost, "/v1/refs/{ref}/tag"}
 	// NoteRoute attaches a remark to a step.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
@@ -14,6 +15,9 @@ import (
 
 // SkipCode is the exit code by which a check says that it cannot judge a step.
 const SkipCode = 125
+
+// slowCheck is about what a restore takes. Preparing forks would only get in the way of a quicker check.
+const slowCheck = 300 * time.Millisecond
 
 // Verdict is what a check made of a step.
 type Verdict string
@@ -69,6 +73,8 @@ type Search struct {
 	// Run runs the check in a fork, as a client.Checker does. Set FilesOnly if its forks have no memory.
 	Run       func(context.Context, sessions.Position, api.Listener) (api.Outcome, error)
 	FilesOnly bool
+	// Prepare, if set, hears of a step that may be run next.
+	Prepare func(context.Context, sessions.Position)
 
 	// Notice hears of anything lost or weakened. Either may be nil, and no two calls overlap.
 	Progress func(Progress)
@@ -150,8 +156,9 @@ func (s Search) Bisect(ctx context.Context, vouched bool) (Result, error) {
 type run struct {
 	Search
 	// steps are those of the stretch whose forks could differ from the one before, and tried their trials so far.
-	steps []sessions.Step
-	tried []*Trial
+	steps     []sessions.Step
+	tried     []*Trial
+	preparing sync.WaitGroup
 
 	mu     sync.Mutex
 	trials []Trial
@@ -195,6 +202,9 @@ func (r *run) endError(i int, format string) error {
 
 // narrow closes in on the end of a verdict, until only skipped steps lie between its two sides.
 func (r *run) narrow(ctx context.Context, before, after int, earlier Verdict) (int, int, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer r.preparing.Wait()
+	defer cancel()
 	for {
 		var untried []int
 		for i := before + 1; i < after; i++ {
@@ -205,7 +215,10 @@ func (r *run) narrow(ctx context.Context, before, after int, earlier Verdict) (i
 		if len(untried) == 0 {
 			return before, after, nil
 		}
-		middle := untried[len(untried)/2]
+		half := len(untried) / 2
+		middle := untried[half]
+		r.prepareMiddle(ctx, untried[:half])
+		r.prepareMiddle(ctx, untried[half+1:])
 		verdict, err := r.try(ctx, middle, func() int { return halvings(len(untried)+1) - 1 })
 		switch {
 		case err != nil:
@@ -216,6 +229,15 @@ func (r *run) narrow(ctx context.Context, before, after int, earlier Verdict) (i
 			after = middle
 		}
 	}
+}
+
+// prepareMiddle has the fork made that would be tried among these steps, while the check runs in another.
+func (r *run) prepareMiddle(ctx context.Context, untried []int) {
+	if r.Prepare == nil || len(untried) == 0 || r.trials[len(r.trials)-1].DurationMS < slowCheck.Milliseconds() {
+		return
+	}
+	at := sessions.Position{Session: r.Last.Session, Step: r.steps[untried[len(untried)/2]]}
+	r.preparing.Go(func() { r.Prepare(ctx, at) })
 }
 
 // halvings returns how many trials it takes to choose among n steps.

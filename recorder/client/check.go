@@ -64,6 +64,13 @@ func (k *Checker) Run(ctx context.Context, at sessions.Position, listener api.Li
 	return k.client.Trial(ctx, at.String(), trial, listener)
 }
 
+// Prepare gets a fork ready for Run. It is only a hint, so it cannot fail.
+func (k *Checker) Prepare(ctx context.Context, at sessions.Position) {
+	if !k.check.FilesOnly {
+		_, _ = k.client.Prepare(ctx, at.String())
+	}
+}
+
 // Close frees the check's uploads.
 func (k *Checker) Close() {
 	for _, upload := range k.uploads {

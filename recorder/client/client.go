@@ -82,6 +82,11 @@ func (c *Client) Trial(ctx context.Context, ref string, request api.Trial, liste
 	return call(ctx, c.starting, api.TrialRoute, ref, request, listener)
 }
 
+// Prepare has a step's machine restored and kept paused, so that a restore, branch or trial of it starts at once.
+func (c *Client) Prepare(ctx context.Context, ref string) (api.Prepared, error) {
+	return call(ctx, c.starting, api.PrepareRoute, ref, api.None{}, api.Listener{})
+}
+
 // Tag names a step.
 func (c *Client) Tag(ctx context.Context, ref, name string) (jsonview.Step, error) {
 	return call(ctx, c.starting, api.TagRoute, ref, api.Tag{Name: name}, api.Listener{})

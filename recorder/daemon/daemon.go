@@ -99,7 +99,7 @@ func waitUntilIdle(ctx context.Context, r *recorder.Recorder, activity *activity
 				return
 			}
 		}
-		if len(r.Machines()) > 0 {
+		if len(r.Machines()) > 0 || r.HasPrepared() {
 			activity.touch()
 		} else if activity.idle() {
 			return

@@ -87,6 +87,7 @@ func (s *Server) routeRefs() {
 	r := s.recorder
 	handle(s, api.RestoreRoute, func(c call[api.Revive]) (api.Restored, error) { return r.Restore(c.ctx, c.target, c.body, c.listener) })
 	handle(s, api.TrialRoute, func(c call[api.Trial]) (api.Outcome, error) { return r.Trial(c.ctx, c.target, c.body, c.listener) })
+	handle(s, api.PrepareRoute, func(c call[api.None]) (api.Prepared, error) { return r.Prepare(c.ctx, c.target) })
 	handle(s, api.BranchRoute, func(c call[api.Branch]) (jsonview.Session, error) {
 		branch, err := sessionView(r.Branch(c.ctx, c.target, c.body, c.listener))
 		if err == nil {

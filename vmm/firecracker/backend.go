@@ -14,6 +14,7 @@ import (
 
 // Options configure a Backend.
 type Options struct {
+	// Kernel is the path of the kernel to boot. If it is empty, an installed one is found.
 	Kernel string
 	// Downloads is the directory in which Install keeps what it fetches.
 	Downloads string
@@ -27,7 +28,7 @@ type Backend struct {
 
 // New returns the backend. It looks at the host only when it is used.
 func New(options Options) *Backend {
-	return &Backend{kernel: microvm.Kernel{Downloads: options.Downloads}, driver: newDriver()}
+	return &Backend{kernel: microvm.Kernel{Path: options.Kernel, Downloads: options.Downloads}, driver: newDriver()}
 }
 
 // Info implements vmm.Backend.

@@ -98,12 +98,11 @@ func (m *monitor) load(ctx context.Context, launch microvm.Launch, images *image
 	if err != nil {
 		return err
 	}
-	m.image, m.releaseImage = memory, release
+	m.image, m.releaseImage, m.paused = memory, release, true
 	return m.start(ctx, sdk.Config{Snapshot: sdk.SnapshotConfig{
 		MemFilePath:         microvm.PathOf(memory),
 		SnapshotPath:        microvm.PathOf(state),
 		EnableDiffSnapshots: true, // or else a Diff quietly holds whatever is resident
-		ResumeVM:            true,
 	}}, sdk.LoadSnapshotHandler)
 }
 

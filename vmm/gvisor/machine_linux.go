@@ -78,8 +78,15 @@ func (m *machine) start(ctx context.Context, spec vmm.Spec, files layer.Source, 
 	if err := m.guest.Ping(ctx); err != nil {
 		return err
 	}
+	if spec.Paused { // gVisor cannot load a sandbox without starting it
+		if err := m.call(ctx, control.OpPause, true, nil); err != nil {
+			return err
+		}
+	}
 	return m.snapshots.RemoveAll(restoredSnapshot)
 }
+
+func (m *machine) Resume(ctx context.Context) error { return m.call(ctx, control.OpPause, false, nil) }
 
 func (m *machine) writeSnapshot(ctx context.Context, parts vmm.PartSource) error {
 	if err := m.snapshots.Mkdir(restoredSnapshot, 0o700); err != nil {

@@ -18,6 +18,7 @@ import (
 
 // Options configure a Backend.
 type Options struct {
+	// Kernel is the path of the kernel to boot. If it is empty, an installed one is found.
 	Kernel string
 	// Downloads is the directory in which Install keeps what it fetches.
 	Downloads string
@@ -34,7 +35,7 @@ type Backend struct {
 
 // New returns the backend. It looks at the host only when it is used.
 func New(options Options) *Backend {
-	return &Backend{microvm.Kernel{Downloads: options.Downloads}, driver{options.EmulateKVM}}
+	return &Backend{microvm.Kernel{Path: options.Kernel, Downloads: options.Downloads}, driver{options.EmulateKVM}}
 }
 
 // Info implements vmm.Backend.

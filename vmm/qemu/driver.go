@@ -93,7 +93,7 @@ func commandLine(program string, launch microvm.Launch, memoryPath string) []str
 		argv = append(argv, "-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny")
 	}
 	if launch.Snapshot != nil {
-		return append(argv, "-incoming", "defer")
+		return append(argv, "-S", "-incoming", "defer")
 	}
 	args := launch.Args + " " + vmwire.Serial
 	if runtime.GOARCH == "arm64" {

@@ -68,14 +68,10 @@ func (m *monitor) start(ctx context.Context, launch microvm.Launch) error {
 	if err != nil {
 		return err
 	}
-	err = m.migrate("migrate-incoming", func(stream *net.UnixConn) error {
+	return m.migrate("migrate-incoming", func(stream *net.UnixConn) error {
 		_, err := stream.Write(devices)
 		return errors.Join(err, stream.CloseWrite())
 	})
-	if err != nil {
-		return err
-	}
-	return m.Resume()
 }
 
 func (m *monitor) createMemory(ctx context.Context, launch microvm.Launch) (*os.File, error) {

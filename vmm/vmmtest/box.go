@@ -68,6 +68,14 @@ func (p Point) Restore(t testing.TB) *Box {
 	})
 }
 
+// Prepare is Restore for a machine that waits for its Resume.
+func (p Point) Prepare(t testing.TB) *Box {
+	return p.start(t, func(ctx context.Context, spec vmm.Spec) (vmm.Machine, error) {
+		spec.Paused = true
+		return p.suite.Backend.Restore(ctx, spec, p.files.source, p.parts)
+	})
+}
+
 func (p Point) start(t testing.TB, launch func(context.Context, vmm.Spec) (vmm.Machine, error)) *Box {
 	t.Helper()
 	b := &Box{t: t, suite: p.suite, at: p}

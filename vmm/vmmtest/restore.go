@@ -63,6 +63,18 @@ var restoreTrials = map[string]func(*testing.T, *Box){
 		require.LessOrEqual(t, now, time.Now().Unix()+1)
 	},
 
+	"a prepared machine does nothing until it is resumed": func(t *testing.T, b *Box) {
+		point := b.Run("while :; do date +%s >> ticks; sleep 0.2; done &").Point
+		b.Close()
+		b = point.Prepare(t)
+		paused := time.Now().Unix()
+		time.Sleep(3 * time.Second)
+		require.NoError(t, b.Resume(b.context()))
+		ticks := b.Run("kill $!; date +%s >> ticks; cat ticks").Stdout
+		require.NotContains(t, ticks, fmt.Sprint(paused+1))
+		require.GreaterOrEqual(t, ticks[strings.LastIndexByte(ticks[:len(ticks)-1], '\n')+1:], fmt.Sprint(paused+2), "its clock is set when it resumes")
+	},
+
 	"open files carry on": func(t *testing.T, b *Box) {
 		b.Run(`exec 5>>log; echo one >&5; echo hidden > gone; exec 6<gone; rm gone
 			mkfifo fifo; cat fifo > from-fifo & mkdir -p dir/sub; mkdir doomed; cd doomed; rmdir ../doomed`)

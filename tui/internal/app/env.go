@@ -30,8 +30,9 @@ type Env struct {
 	// harness is the command of the last retry.
 	harness string
 	// jobs counts the changes that the recorder is still making for us.
-	jobs       int
-	attachment attachment
+	jobs        int
+	attachment  attachment
+	preparation preparation
 }
 
 // Navigator moves between screens.

@@ -33,6 +33,7 @@ func (e *Env) StepActions(at sessions.Position, missing string) []ui.Action {
 }
 
 func (e *Env) restore(at sessions.Position) {
+	e.prepare(at)
 	question := "The machine goes back to how this step left it."
 	switch later := at.Session.Steps - at.Step.Number; {
 	case later == 1:
@@ -61,6 +62,7 @@ func (e *Env) restore(at sessions.Position) {
 
 // Branch asks for a name, and starts a session at a step.
 func (e *Env) Branch(at sessions.Position) {
+	e.prepare(at)
 	e.Ask(ui.Prompt{
 		Title: "Branch from " + at.String(),
 		Help:  "The name of a new session that goes on from this step." + memoryCaveat(at.Step),

@@ -84,7 +84,7 @@ func (t *Tools) runCheck(name string, last sessions.Position, find method) {
 		}
 		defer checker.Close()
 		found, err = find(ctx, bisect.Search{
-			Reader: env.Reader, Last: last, Run: checker.Run,
+			Reader: env.Reader, Last: last, Run: checker.Run, Prepare: checker.Prepare,
 			Notice: func(notice string) { env.Loop.Post(func() { env.Say(notice) }) },
 			Progress: func(progress bisect.Progress) {
 				listener.Say(progress.String())

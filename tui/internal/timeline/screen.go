@@ -134,6 +134,7 @@ func (s *Screen) sync() {
 	} else {
 		s.missing = "This step is still being read"
 	}
+	s.env.RestOn(s.at)
 	s.files.load()
 	s.watch.scan(s)
 	s.search.scan(s)

@@ -53,6 +53,7 @@ func supervise() error {
 			control.OpPrepare:    wire.Handle(s.prepare),
 			control.OpCreate:     wire.Handle(s.create),
 			control.OpStart:      wire.Handle(s.start),
+			control.OpPause:      wire.Handle(s.pause),
 			control.OpCapture:    wire.Handle(s.capture),
 			control.OpUnenforced: wire.Handle(s.unenforced),
 			control.OpBreaches:   wire.Handle(s.breaches),

@@ -106,9 +106,17 @@ func (s *sandbox) start(snapshot string, _ *wire.Stream) (err error) {
 	return nil
 }
 
+func (s *sandbox) pause(paused bool, _ *wire.Stream) error {
+	if paused {
+		s.memory.setPaused(true)
+		return s.container.Sandbox.Pause(containerID)
+	}
+	defer s.memory.setPaused(false)
+	return s.container.Sandbox.Resume(containerID)
+}
+
 func (s *sandbox) capture(mapped []string, stream *wire.Stream) error {
-	s.memory.setPaused(true)
-	if err := s.container.Sandbox.Pause(containerID); err != nil {
+	if err := s.pause(true, nil); err != nil {
 		return err
 	}
 	s.hints.flush()
@@ -128,12 +136,11 @@ func (s *sandbox) capture(mapped []string, stream *wire.Stream) error {
 }
 
 func (s *sandbox) save(snapshot string, _ *wire.Stream) error {
-	defer s.memory.setPaused(false)
 	dir := filepath.Join(control.SnapshotDir, snapshot)
 	err := os.Mkdir(dir, 0o700)
 	if err == nil {
 		// Zero pages are left in: the store drops them, and taking them out would shift the rest.
 		err = s.container.Sandbox.Checkpoint(s.runsc, containerID, dir, runsc.CheckpointOpts{Compression: statefile.CompressionLevelNone, Resume: true})
 	}
-	return errors.Join(err, s.container.Sandbox.Resume(containerID))
+	return errors.Join(err, s.pause(false, nil))
 }

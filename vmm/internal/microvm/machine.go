@@ -48,6 +48,16 @@ func (m *machine) Guest() *guest.Client  { return m.client }
 func (m *machine) Done() <-chan struct{} { return m.monitor.Process().Done() }
 func (m *machine) Err() error            { return m.monitor.Process().Err() }
 
+// Resume gives the guest the time and a seed of its own, before its processes run.
+func (m *machine) Resume(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	if err := m.monitor.Resume(); err != nil {
+		return err
+	}
+	return m.wake(ctx, true)
+}
+
 // wake sets the guest's clock, and reseeds it if asked, before its processes run again.
 func (m *machine) wake(ctx context.Context, seed bool) error {
 	var wake vmwire.Wake

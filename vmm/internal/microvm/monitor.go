@@ -23,8 +23,8 @@ const (
 type Driver interface {
 	// Identify describes the monitor and the hardware that it would give a new machine.
 	Identify(ctx context.Context, spec vmm.Spec) (Hardware, error)
-	// Start returns a running machine. It has RootDrive and WritableDrive, in
-	// that order, from the spec's directory.
+	// Start returns a machine that is booting, or loaded and paused. It has
+	// RootDrive and WritableDrive, in that order, from the spec's directory.
 	Start(ctx context.Context, launch Launch) (Monitor, error)
 }
 
@@ -49,6 +49,7 @@ type Monitor interface {
 	// Snapshot pauses the machine and returns PartMemory and PartDevices. Even
 	// after an error, Resume must follow, and the next snapshot must be whole.
 	Snapshot(whole bool) ([]vmm.Part, error)
+	// Resume does nothing to a machine that is running.
 	Resume() error
 	// Close kills the process and frees what it used.
 	Close()

@@ -151,7 +151,7 @@ func load(ctx context.Context, driver Driver, spec vmm.Spec, description manifes
 		func(f *os.File) error { return CopyPart(ctx, parts, partDisk, f) })
 }
 
-// start returns once the guest has the time and a seed of its own, and runs.
+// start returns once the guest runs, unless the spec has it paused.
 func start(ctx context.Context, driver Driver, launch Launch, description manifest, fillDrive func(*os.File) error) (*machine, error) {
 	launch.Hardware, launch.Spec.CPUs, launch.Spec.Memory = description.Hardware, description.CPUs, description.Memory
 	if err := description.Root.link(launch.Spec); err != nil {
@@ -166,11 +166,10 @@ func start(ctx context.Context, driver Driver, launch Launch, description manife
 		return nil, errors.Join(err, drive.file.Close())
 	}
 	m := newMachine(description, monitor, drive)
-
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
-	defer cancel()
-	if err := m.wake(ctx, true); err != nil {
-		return nil, m.abandon(fmt.Errorf("waiting for the guest: %w", err))
+	if !launch.Spec.Paused {
+		if err := m.Resume(ctx); err != nil {
+			return nil, m.abandon(fmt.Errorf("waiting for the guest: %w", err))
+		}
 	}
 	return m, nil
 }

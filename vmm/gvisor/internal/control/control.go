@@ -29,6 +29,8 @@ const (
 	OpCreate = "create"
 	// OpStart takes the name of a snapshot to restore, or "" to boot.
 	OpStart = "start"
+	// OpPause takes true to pause the sandbox, and false to resume it.
+	OpPause = "pause"
 	// OpCapture takes paths that may have changed unseen and pauses the
 	// sandbox. It returns the changed files, then a layer.Report.
 	OpCapture = "capture"
