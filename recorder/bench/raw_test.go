@@ -3,16 +3,21 @@
 package bench
 
 import (
+	"archive/tar"
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/vmm"
 	"github.com/stepwind/stepwind/vmm/guest"
-	"github.com/stepwind/stepwind/vmm/gvisor"
 	"github.com/stepwind/stepwind/vmm/image"
 	"github.com/stepwind/stepwind/vmm/layer"
 	"github.com/stepwind/stepwind/vmm/vmmtest"
@@ -20,62 +25,112 @@ import (
 
 // baselines are the costs of the runtime alone, with no store and no daemon.
 type baselines struct {
-	command, checkpoint, restore, fsync samples
-	// memory is the size of one whole checkpoint.
-	memory int64
+	// mixed has the workload's steps, in order.
+	mixed, checkpoint, fsync samples
+	// restore is of the machine at the workload's end, and earlyRestore before its set-up.
+	restore, earlyRestore, layOut samples
+	// fullCopy is of the memory and files in use before the mixed steps, which only add to them.
+	fullCopy     samples
+	fullCopySize int64
 }
 
-func bootRaw(b *testing.B) *vmmtest.Box {
-	host, err := image.NewCache(b.TempDir()).Resolve(b.Context(), image.Host, nil)
+type rawBox struct {
+	*vmmtest.Box
+	b *testing.B
+}
+
+func (r rawBox) run(s step) {
+	done := r.Exec(guest.Command{Lang: s.lang, Code: s.code})
+	require.Zero(r.b, done.ExitCode, "%s\n%s%s", s.code, done.Stdout, done.Stderr)
+}
+
+func (r rawBox) point() vmmtest.Point { return r.Run(":").Point }
+
+func measureRaw(b *testing.B, backend vmm.Backend, w workload) (raw baselines) {
+	img, err := image.NewCache(b.TempDir()).Resolve(b.Context(), w.image, nil)
 	require.NoError(b, err)
-	spec := vmm.Spec{Image: host, CPUs: api.DefaultCPUs, Memory: api.DefaultMemory, Disk: api.DefaultDisk}
-	return vmmtest.Suite{Backend: gvisor.Backend{}, Spec: spec}.Boot(b)
-}
+	timer := &layOutTimer{Backend: backend}
+	spec := vmm.Spec{Image: img, CPUs: w.cpus, Memory: api.DefaultMemory, Disk: api.DefaultDisk}
+	box := rawBox{vmmtest.Suite{Backend: timer, Spec: spec}.Boot(b), b}
+	raw.earlyRestore, _ = timer.restores(b, box.point(), w.repeats/4)
 
-// measureRaw restores from a snapshot that is already in memory, and lays out no files.
-func measureRaw(b *testing.B, interpreter string) (raw baselines) {
-	box := bootRaw(b)
-	box.Run(":")
-	point := box.Record(guest.Command{Lang: guest.Python, Code: interpreter}).Point
-	nothing := func() { box.Exec(guest.Command{Lang: guest.Shell, Code: ":"}) }
-	raw.command = measure(steps, thinkTime/10, nothing)
+	_, err = box.Guest().Extract(b.Context(), guest.Extraction{Path: "/workspace"}, archive(b, w.project))
+	require.NoError(b, err)
+	for _, s := range w.setUp {
+		box.run(s)
+	}
+	start := box.point()
+	raw.fullCopy = measure(3, 0, func() { raw.fullCopySize = copyWhole(b, start) })
+	for i := range mixedSteps {
+		raw.mixed = append(raw.mixed, measure(1, w.think, func() { box.run(w.mixed(i)) })...)
+	}
 
-	for range steps {
-		nothing()
+	end := box.point()
+	for range w.repeats {
+		box.run(nothing)
 		_, err := box.Capture(b.Context(), func(layer.Entry, layer.Content) error { return nil })
 		require.NoError(b, err)
 		var snapshot *vmm.Snapshot
-		raw.checkpoint = append(raw.checkpoint, timed(func() { snapshot, err = box.Save(b.Context(), true) }))
+		raw.checkpoint = append(raw.checkpoint, timed(func() { snapshot, err = box.Save(b.Context(), false) }))
 		require.NoError(b, err)
-		raw.memory = 0
-		for _, part := range snapshot.Parts {
-			raw.memory += part.Size
-		}
 		snapshot.Release()
 	}
 	box.Close()
-
-	raw.restore = measureRawRestores(b, point, restores)
-
-	file, err := os.Create(filepath.Join(b.TempDir(), "synced"))
-	require.NoError(b, err)
-	defer file.Close()
-	raw.fsync = measure(steps, 0, func() {
-		_, err := file.Write(make([]byte, 4096))
-		require.NoError(b, err)
-		require.NoError(b, file.Sync())
-	})
+	raw.restore, raw.layOut = timer.restores(b, end, w.repeats/4)
+	raw.fsync = measureFsync(b, w)
 	return raw
 }
 
-func measureRawRestores(b *testing.B, point vmmtest.Point, count int) (s samples) {
+func archive(b *testing.B, dir string) *bytes.Reader {
+	var data bytes.Buffer
+	w := tar.NewWriter(&data)
+	require.NoError(b, errors.Join(w.WriteHeader(&tar.Header{Name: ".", Typeflag: tar.TypeDir, Mode: 0o755}), w.AddFS(os.DirFS(dir)), w.Close()))
+	return bytes.NewReader(data.Bytes())
+}
+
+func copyWhole(b *testing.B, point vmmtest.Point) int64 {
+	file, err := os.Create(filepath.Join(b.TempDir(), "copy"))
+	require.NoError(b, err)
+	w := bufio.NewWriterSize(file, 1<<20)
+	size, err := point.WriteTo(w)
+	require.NoError(b, errors.Join(err, w.Flush(), file.Sync(), file.Close(), os.Remove(file.Name())))
+	return size
+}
+
+func measureFsync(b *testing.B, w workload) samples {
+	file, err := os.Create(filepath.Join(b.TempDir(), "synced"))
+	require.NoError(b, err)
+	defer file.Close()
+	return measure(w.repeats/2, w.think, func() {
+		_, err := file.Write(make([]byte, 4096))
+		require.NoError(b, errors.Join(err, file.Sync()))
+	})
+}
+
+// layOutTimer separates the runtime's own restore from laying out files, which a runtime expects to find in place.
+type layOutTimer struct {
+	vmm.Backend
+	spent time.Duration
+}
+
+func (l *layOutTimer) Restore(ctx context.Context, spec vmm.Spec, files layer.Source, parts vmm.PartSource) (vmm.Machine, error) {
+	l.spent = 0
+	return l.Backend.Restore(ctx, spec, func(sink layer.Sink) (err error) {
+		l.spent = timed(func() { err = files(sink) })
+		return err
+	}, parts)
+}
+
+// restores start from a snapshot that is already in memory, and end with the first output.
+func (l *layOutTimer) restores(b *testing.B, point vmmtest.Point, count int) (restore, layOut samples) {
 	for range count {
-		var box *vmmtest.Box
-		s = append(s, timed(func() {
-			box = point.Restore(b)
-			box.Exec(guest.Command{Lang: guest.Shell, Code: "echo up"})
-		}))
+		box := rawBox{b: b}
+		total := timed(func() {
+			box.Box = point.Restore(b)
+			box.run(sh("echo up"))
+		})
+		restore, layOut = append(restore, total-l.spent), append(layOut, l.spent)
 		box.Close()
 	}
-	return s
+	return restore, layOut
 }

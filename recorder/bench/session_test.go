@@ -12,8 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/recorder/recordertest"
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/vmm"
 )
 
 // recorded drives a session through a real daemon, as an agent would.
@@ -21,11 +23,34 @@ type recorded struct {
 	*recordertest.Daemon
 	b    *testing.B
 	name string
+
+	image   string
+	request api.NewSession
 }
 
-func (r recorded) sh(code string)     { r.Run(r.name, "sh", code) }
-func (r recorded) python(code string) { r.Run(r.name, "python", code) }
-func (r recorded) nothing()           { r.sh(":") }
+func newRecorded(b *testing.B, backend vmm.Backend, w workload) recorded {
+	return recorded{recordertest.NewDaemon(b), b, "bench", w.image, api.NewSession{Backend: backend.Info().Name, CPUs: w.cpus}}
+}
+
+func (r recorded) start(name, workspace string) string {
+	r.request.Name = name
+	_, err := r.NewFrom(r.b.Context(), client.Local{Image: r.image, Workspace: workspace}, r.request, api.Listener{})
+	require.NoError(r.b, err)
+	return name
+}
+
+func (r recorded) run(s step) { r.Run(r.name, s.lang, s.code) }
+
+func (r recorded) branch(ref string) string {
+	branch, err := r.Branch(r.b.Context(), ref, api.Branch{}, api.Listener{})
+	require.NoError(r.b, err)
+	return branch.Name
+}
+
+func (r recorded) remove(name string) {
+	_, err := r.Remove(r.b.Context(), name)
+	require.NoError(r.b, err)
+}
 
 func (r recorded) head() sessions.Position {
 	at, err := sessions.Resolve(r.Store, r.name)
@@ -38,22 +63,26 @@ func (r recorded) settle() {
 	require.Eventually(r.b, func() bool { return r.head().Step.Snapshot == sessions.SnapshotFull }, 5*time.Minute, time.Millisecond)
 }
 
-// firstOutput times a branch from ref until its first command has printed.
-func (r recorded) firstOutput(ref string) (took time.Duration) {
-	start := time.Now()
-	branch, err := r.Branch(r.b.Context(), ref, api.Branch{}, api.Listener{})
+// firstOutput times the start of a session until its first command has printed.
+func (r recorded) firstOutput(start func() (name string)) (took time.Duration) {
+	began := time.Now()
+	name := start()
+	_, err := r.Exec(r.b.Context(), name, api.Exec{Code: "echo up"}, api.Listener{Output: func(sessions.Chunk) { took = time.Since(began) }})
 	require.NoError(r.b, err)
-	_, err = r.Exec(r.b.Context(), branch.Name, api.Exec{Code: "echo up"}, api.Listener{Output: func(sessions.Chunk) { took = time.Since(start) }})
-	require.NoError(r.b, err)
-	_, err = r.Remove(r.b.Context(), branch.Name)
-	require.NoError(r.b, err)
+	r.remove(name)
 	return took
 }
 
-func (r recorded) restores(count int, ref string) (s samples) {
+func (r recorded) restores(count int, ref string, prepare bool) (s samples) {
 	r.settle()
 	for range count {
-		s = append(s, r.firstOutput(ref))
+		if prepare {
+			prepared, err := r.Prepare(r.b.Context(), ref)
+			require.NoError(r.b, err)
+			require.True(r.b, prepared.Ready)
+			time.Sleep(500 * time.Millisecond) // the user makes up their mind
+		}
+		s = append(s, r.firstOutput(func() string { return r.branch(ref) }))
 	}
 	return s
 }

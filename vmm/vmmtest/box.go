@@ -1,8 +1,10 @@
 package vmmtest
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -66,6 +68,25 @@ func (p Point) Restore(t testing.TB) *Box {
 	return p.start(t, func(ctx context.Context, spec vmm.Spec) (vmm.Machine, error) {
 		return p.suite.Backend.Restore(ctx, spec, p.files.source, p.parts)
 	})
+}
+
+// WriteTo writes a plain copy of the memory and files that the machine has in use.
+func (p Point) WriteTo(w io.Writer) (total int64, err error) {
+	write := func(data string) {
+		n, writeErr := io.WriteString(w, data)
+		total, err = total+int64(n), cmp.Or(err, writeErr)
+	}
+	for _, part := range p.parts {
+		for _, page := range part.pages {
+			write(page.Value())
+		}
+	}
+	if _, included := p.parts["disk"]; !included {
+		for _, file := range p.files {
+			write(file.Data)
+		}
+	}
+	return total, err
 }
 
 // Prepare is Restore for a machine that waits for its Resume.
