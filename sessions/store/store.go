@@ -96,6 +96,11 @@ func (s *Store) Dir() string { return s.dir }
 // Get implements sessions.Reader.
 func (s *Store) Get(id object.ID) ([]byte, error) { return s.data.Get(id) }
 
+// GetAll implements object.BulkGetter.
+func (s *Store) GetAll(ids []object.ID, use func(int, []byte) error) error {
+	return s.data.GetAll(ids, use)
+}
+
 // Memory reads the objects that snapshots are made of.
 func (s *Store) Memory() object.BulkGetter { return s.memory }
 

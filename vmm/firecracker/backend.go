@@ -28,7 +28,8 @@ type Backend struct {
 
 // New returns the backend. It looks at the host only when it is used.
 func New(options Options) *Backend {
-	return &Backend{kernel: microvm.Kernel{Path: options.Kernel, Downloads: options.Downloads}, driver: newDriver()}
+	drivers := []string{"virtio_mmio", "vmw_vsock_virtio_transport"}
+	return &Backend{kernel: microvm.Kernel{Path: options.Kernel, Downloads: options.Downloads, Drivers: drivers}, driver: newDriver()}
 }
 
 // Info implements vmm.Backend.
@@ -51,8 +52,7 @@ func (b *Backend) Probe(ctx context.Context) error {
 	if _, err := b.runtime(ctx); err != nil {
 		return err
 	}
-	_, err := b.kernel.Find()
-	return err
+	return b.kernel.Probe()
 }
 
 func probeKVM() error {
@@ -101,7 +101,7 @@ func (b *Backend) Tools(ctx context.Context, spec vmm.Spec) (vmm.Tools, error) {
 	if err != nil {
 		return nil, err
 	}
-	tools, err := b.kernel.Tools(ctx, spec, "virtio_mmio", "vmw_vsock_virtio_transport")
+	tools, err := b.kernel.Tools(ctx, spec)
 	if err != nil {
 		return nil, err
 	}

@@ -48,6 +48,26 @@ func writeModules(w io.Writer, kernelPath string, image []byte, names []string) 
 	return s.archive.close()
 }
 
+// Check says whether an installed kernel has the named drivers, without
+// unpacking it. One whose name does not tell its release is left to Prepare.
+func Check(path string, names []string) error {
+	_, version, _ := strings.Cut(filepath.Base(path), "-")
+	dir, ok := findModules(path, version)
+	if !ok {
+		return nil
+	}
+	s := moduleSet{dir: dir, files: map[string]string{}, present: map[string]bool{}}
+	if err := s.scan(); err != nil {
+		return err
+	}
+	for _, name := range names {
+		if !s.present[name] && s.files[name] == "" {
+			return fmt.Errorf("the kernel %s has no %s; choose another with --kernel", path, name)
+		}
+	}
+	return nil
+}
+
 // findModules looks beside the kernel, as in an unpacked package, and then on the host.
 func findModules(kernelPath, release string) (string, bool) {
 	beside := filepath.Dir(kernelPath)

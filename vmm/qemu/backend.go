@@ -35,7 +35,11 @@ type Backend struct {
 
 // New returns the backend. It looks at the host only when it is used.
 func New(options Options) *Backend {
-	return &Backend{microvm.Kernel{Path: options.Kernel, Downloads: options.Downloads}, driver{options.EmulateKVM}}
+	drivers := []string{"virtio_pci", "virtio_console"}
+	if options.EmulateKVM {
+		drivers = append(drivers, "kvm_amd")
+	}
+	return &Backend{microvm.Kernel{Path: options.Kernel, Downloads: options.Downloads, Drivers: drivers}, driver{options.EmulateKVM}}
 }
 
 // Info implements vmm.Backend.
@@ -59,8 +63,7 @@ func (b *Backend) Probe(context.Context) error {
 	if _, err := findQEMU(); err != nil {
 		return err
 	}
-	_, err := b.kernel.Find()
-	return err
+	return b.kernel.Probe()
 }
 
 // Install implements vmm.Installer. It fetches a kernel; QEMU is left to the package manager.
@@ -86,11 +89,7 @@ func findQEMU() (string, error) {
 // Tools implements vmm.Backend. It names no runtime, since a copy of QEMU does not run apart
 // from its libraries and firmware. Snapshots name a versioned machine type, which later QEMUs keep.
 func (b *Backend) Tools(ctx context.Context, spec vmm.Spec) (vmm.Tools, error) {
-	modules := []string{"virtio_pci", "virtio_console"}
-	if b.driver.emulateKVM {
-		modules = append(modules, "kvm_amd")
-	}
-	tools, err := b.kernel.Tools(ctx, spec, modules...)
+	tools, err := b.kernel.Tools(ctx, spec)
 	if err == nil && lacksPVH(tools[microvm.ToolKernel]) {
 		tools[microvm.ToolKernel], err = b.kernel.Find()
 	}

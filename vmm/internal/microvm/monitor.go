@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/stepwind/stepwind/vmm"
 	"github.com/stepwind/stepwind/vmm/internal/helper"
@@ -59,6 +60,8 @@ type Monitor interface {
 type Kernel struct {
 	// Path is the user's choice, if any, and Downloads is where a fetched one is kept.
 	Path, Downloads string
+	// Drivers are those of the monitor's devices.
+	Drivers []string
 }
 
 // Find returns the kernel's file. Its error wraps vmm.ErrUnavailable if none is installed.
@@ -73,6 +76,22 @@ func (k Kernel) Find() (string, error) {
 	return path, nil
 }
 
+func (k Kernel) modules() []string {
+	return slices.Concat(k.Drivers, []string{"virtio_blk", "ext4", "overlay"})
+}
+
+// Probe says whether there is a kernel with the drivers that a guest needs.
+func (k Kernel) Probe() error {
+	path, err := k.Find()
+	if err != nil {
+		return err
+	}
+	if err := kernel.Check(path, k.modules()); err != nil {
+		return fmt.Errorf("%w: %w", vmm.ErrUnavailable, err)
+	}
+	return nil
+}
+
 // Install downloads a kernel unless there is one.
 func (k Kernel) Install(ctx context.Context, notify func(string)) error {
 	if _, err := k.Find(); err == nil {
@@ -81,8 +100,8 @@ func (k Kernel) Install(ctx context.Context, notify func(string)) error {
 	return kernel.Download(ctx, k.Downloads, notify)
 }
 
-// Tools prepares the kernel, with the given modules besides those that every guest needs.
-func (k Kernel) Tools(ctx context.Context, spec vmm.Spec, modules ...string) (vmm.Tools, error) {
+// Tools prepares the kernel and its modules.
+func (k Kernel) Tools(ctx context.Context, spec vmm.Spec) (vmm.Tools, error) {
 	guest, err := helper.Find(helper.Guest)
 	if err != nil {
 		return nil, err
@@ -91,7 +110,7 @@ func (k Kernel) Tools(ctx context.Context, spec vmm.Spec, modules ...string) (vm
 	if err != nil {
 		return nil, err
 	}
-	prepared, err := kernel.Prepare(ctx, path, append(modules, "virtio_blk", "ext4", "overlay"), spec.CacheDir)
+	prepared, err := kernel.Prepare(ctx, path, k.modules(), spec.CacheDir)
 	if err != nil {
 		return nil, err
 	}

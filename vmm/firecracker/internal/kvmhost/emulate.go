@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/stepwind/stepwind/vmm"
 	"github.com/stepwind/stepwind/vmm/guest"
@@ -59,6 +60,9 @@ func emulate(ctx context.Context, argv, with []string) (code int, err error) {
 	if err := host.Guest().Setup(ctx, guest.Setup{Env: env, Dir: "/workspace"}); err != nil {
 		return 0, err
 	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go keepAwake(ctx, host.Guest())
 	argv[0] = filepath.Join(programDir, filepath.Base(argv[0]))
 	command := guest.Command{ID: "program", Lang: guest.Shell, Code: prologue + guest.Quote(argv...), MaxOutput: 64 << 20}
 	result, err := host.Guest().Exec(ctx, command, func(o guest.Output) {
@@ -69,6 +73,14 @@ func emulate(ctx context.Context, argv, with []string) (code int, err error) {
 		}
 	})
 	return result.ExitCode, err
+}
+
+// keepAwake interrupts the emulated host now and then. QEMU can lose a timer
+// interrupt as a nested guest exits, and the host then sleeps until the next of any kind.
+func keepAwake(ctx context.Context, host *guest.Client) {
+	for host.Ping(ctx) == nil {
+		time.Sleep(13 * time.Second)
+	}
 }
 
 // assemble makes the emulated host's file system.

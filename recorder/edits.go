@@ -10,43 +10,6 @@ import (
 	"github.com/stepwind/stepwind/vmm/layer"
 )
 
-// This file converts between a machine's layer and the store's trees. Their kinds have the same values.
-
-// treeSource feeds a stored tree to a machine.
-func treeSource(objects object.Getter, root object.ID) layer.Source {
-	return func(sink layer.Sink) error {
-		for entry, err := range tree.Open(objects, root).Walk("/") {
-			if err != nil {
-				return err
-			}
-			file := entry.File
-			var content layer.Content
-			if file.Kind == tree.Regular {
-				content = &blobContent{reader: blob.NewReader(objects, file.Content)}
-			}
-			err := sink(layer.Entry{
-				Path: entry.Path, Kind: layer.Kind(file.Kind), Mode: file.Mode, UID: file.UID, GID: file.GID,
-				ModTime: file.ModTime, Size: file.Size(), Target: file.Target, Link: file.Link,
-			}, content)
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-}
-
-type blobContent struct {
-	reader *blob.Reader
-	offset int64
-}
-
-func (c *blobContent) Next() (int64, []byte, error) {
-	offset, data, err := c.reader.DataFrom(c.offset)
-	c.offset = offset + int64(len(data))
-	return offset, data, err
-}
-
 // treeEdits stores the contents of a capture's entries, and gathers the edits to the tree.
 type treeEdits struct {
 	objects object.Putter
