@@ -15,7 +15,9 @@ func (r *Recorder) Tag(ref, name string) (sessions.Step, error) {
 
 // Note attaches a remark to a step.
 func (r *Recorder) Note(ref, text string) (sessions.Step, error) {
-	return r.annotate(ref, func(tx *store.Tx, at sessions.Position) error { return tx.AddNote(at.Step.ID, text) })
+	return r.annotate(ref, func(tx *store.Tx, at sessions.Position) error {
+		return tx.AddNote(at.Step.ID, r.redactorOf(at.Session)(text))
+	})
 }
 
 func (r *Recorder) annotate(ref string, change func(*store.Tx, sessions.Position) error) (sessions.Step, error) {

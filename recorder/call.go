@@ -38,12 +38,13 @@ func (c call) from(harness api.Harness) call {
 }
 
 // key leaves the agent's own words out of the digest, as a retry may word them anew.
-func (c call) key(sessionID string) store.Key {
+func (c call) key(sessionID string, redact func(string) string) store.Key {
 	if c.IdempotencyKey == "" {
 		return store.Key{}
 	}
 	digest := sha256.New()
 	for _, part := range []string{c.draft.Lang, c.draft.Command, c.text, c.old} {
+		part = redact(part) // a digest would let a weak secret be guessed
 		fmt.Fprintf(digest, "%d:%s", len(part), part)
 	}
 	return store.Key{Session: sessionID, Name: c.IdempotencyKey, Digest: fmt.Sprintf("%x", digest.Sum(nil))}
@@ -75,7 +76,7 @@ func (r *Recorder) perform(ctx context.Context, name string, c call, listener ap
 	}
 	defer leave()
 
-	key := c.key(session.ID)
+	key := c.key(session.ID, r.redactorOf(session))
 	if key.Name != "" {
 		if earlier, err := r.store.StepByKey(key); err != nil {
 			return step, err

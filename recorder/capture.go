@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/inspect"
 	"github.com/stepwind/stepwind/sessions/object"
 	"github.com/stepwind/stepwind/sessions/store"
 	"github.com/stepwind/stepwind/sessions/tree"
@@ -28,6 +29,8 @@ type captured struct {
 	moved   map[string]string
 	running sessions.Running
 	traffic traffic
+	// inspector has scanned the files on their way to the batch.
+	inspector *inspect.Inspector
 }
 
 // capture pauses the machine and adds its changed files to the batch. It is
@@ -39,12 +42,17 @@ func (b *sandbox) capture(batch *store.Batch) (c captured, err error) {
 	defer watchdog.Stop()
 
 	edits := newTreeEdits(batch)
+	c.inspector = inspect.New(context.Background(), batch, b.secrets)
 	c.Activity, err = b.Capture(ctx, func(entry layer.Entry, content layer.Content) error {
 		if content != nil {
-			content = watchedContent{content, watchdog}
+			content = watchedContent{content, watchdog, c.inspector}
 		}
 		watchdog.Reset(silenceLimit)
-		return edits.add(entry, content)
+		stored, err := edits.add(entry, content)
+		if content != nil {
+			c.inspector.Seen(stored)
+		}
+		return err
 	})
 	if err == nil {
 		c.tree, err = tree.Apply(batch, b.tree, edits.edits)
@@ -56,17 +64,23 @@ func (b *sandbox) capture(batch *store.Batch) (c captured, err error) {
 	c.Read = slices.Compact(slices.Sorted(slices.Values(append(b.read, c.Read...))))
 	c.Notices = append(b.notices, c.Notices...)
 	b.read, b.notices, c.traffic = nil, nil, b.takeTraffic()
+	c.redact(b.secrets)
 	return c, nil
 }
 
 type watchedContent struct {
 	layer.Content
-	watchdog *time.Timer
+	watchdog  *time.Timer
+	inspector *inspect.Inspector
 }
 
 func (w watchedContent) Next() (int64, []byte, error) {
 	w.watchdog.Reset(silenceLimit)
-	return w.Content.Next()
+	offset, data, err := w.Content.Next()
+	if err == nil {
+		w.inspector.See(offset, data)
+	}
+	return offset, data, err
 }
 
 // describe fills in a record's files and trace, as they differ from its parent's.
@@ -82,7 +96,10 @@ func (c captured) describe(batch *store.Batch, record *sessions.Record, parent s
 		return err
 	}
 	trace.Started, trace.Ended = without(c.running, before), without(before, c.running)
-	return errors.Join(record.SetTrace(batch, trace), record.SetRunning(batch, c.running))
+	if err := errors.Join(record.SetTrace(batch, trace), record.SetRunning(batch, c.running)); err != nil {
+		return err
+	}
+	return c.inspector.Flag(record, trace)
 }
 
 func runningIn(state guest.State) (running sessions.Running) {

@@ -38,6 +38,9 @@ func (r *Recorder) New(ctx context.Context, request api.NewSession, listener api
 	if err != nil {
 		return session, err
 	}
+	if err := r.takeSecrets(&request, &config); err != nil {
+		return session, err
+	}
 	a := &attempt{Record: sessions.Record{Kind: sessions.KindStart, Dir: config.WorkDir, Started: time.Now()}}
 	if a.sandbox, err = r.start(ctx, config, sessions.ResumePoint{}, listener); err != nil {
 		return session, err
@@ -60,6 +63,9 @@ func (r *Recorder) New(ctx context.Context, request api.NewSession, listener api
 			if err == nil {
 				session, err = tx.Create(name, sessions.Details{Config: config, Task: request.Task, Labels: request.Labels}, start)
 			}
+			if err == nil && config.SecretsKey != "" {
+				err = r.store.KeepSecrets(tx, config.SecretsKey, request.Secrets)
+			}
 			if err == nil && request.Paused {
 				err = tx.SetBreakpoints(session.ID, sessions.Breakpoints{Pause: &sessions.Pause{Reason: "paused"}})
 			}
@@ -78,6 +84,7 @@ func (r *Recorder) New(ctx context.Context, request api.NewSession, listener api
 	for _, notice := range a.Notices {
 		listener.Say(notice)
 	}
+	tellFindings(a.Findings, listener)
 	r.seatSandbox(s, b)
 	r.work.Go(func() {
 		r.saveStep(b, c, step)

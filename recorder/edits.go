@@ -24,7 +24,8 @@ func newTreeEdits(objects object.Putter) *treeEdits {
 	return &treeEdits{objects: objects, moved: map[string]string{}, linked: map[uint64]blob.Blob{}}
 }
 
-func (t *treeEdits) add(entry layer.Entry, content layer.Content) (err error) {
+// add returns the contents as they were stored.
+func (t *treeEdits) add(entry layer.Entry, content layer.Content) (_ blob.Blob, err error) {
 	var file tree.File
 	if entry.Kind != layer.Deleted {
 		file = tree.File{Kind: tree.Kind(entry.Kind), Mode: entry.Mode, UID: entry.UID, GID: entry.GID, ModTime: entry.ModTime, Target: entry.Target, Link: entry.Link}
@@ -33,7 +34,7 @@ func (t *treeEdits) add(entry layer.Entry, content layer.Content) (err error) {
 		if content == nil {
 			file.Content = t.linked[entry.Link]
 		} else if file.Content, err = storeContent(t.objects, content, entry.Size); err != nil {
-			return err
+			return blob.Blob{}, err
 		}
 		if entry.Link != 0 {
 			t.linked[entry.Link] = file.Content
@@ -41,7 +42,7 @@ func (t *treeEdits) add(entry layer.Entry, content layer.Content) (err error) {
 	}
 	if entry.Original {
 		t.original = tree.Entry{Path: entry.Path, Original: &file}
-		return nil
+		return file.Content, nil
 	}
 	edit := tree.Entry{Path: entry.Path, File: file}
 	if t.original.Path == entry.Path {
@@ -50,7 +51,7 @@ func (t *treeEdits) add(entry layer.Entry, content layer.Content) (err error) {
 	if t.edits = append(t.edits, edit); entry.From != "" {
 		t.moved[entry.Path] = entry.From
 	}
-	return nil
+	return file.Content, nil
 }
 
 func storeContent(objects object.Putter, content layer.Content, size int64) (blob.Blob, error) {

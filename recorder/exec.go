@@ -64,6 +64,7 @@ func runCode(timeout time.Duration) action {
 				a.print(stream, piece.Data)
 				return
 			}
+			a.emit(stream, a.redactor(stream).Cut())
 			if a.output.Cut(stream, piece.Cut); stream != sessions.Background {
 				a.hit(sessions.LimitOutput, "the step reached its output limit of %s, so only the start and end are kept; `new --max-output` sets it", size(a.sandbox.config.MaxOutput))
 			}

@@ -48,7 +48,7 @@ func (r *Recorder) GC(ctx context.Context, request api.GC, listener api.Listener
 	})
 	if !request.DryRun {
 		defer r.sessionsChanged("")
-		err = errors.Join(err, r.store.Recover()) // the reserve may have been spent
+		err = errors.Join(err, r.store.Recover(), r.store.DropUnusedSecrets()) // the reserve may have been spent
 	}
 	if err != nil {
 		return collected, err

@@ -37,6 +37,8 @@ func (r *Recorder) State(ref string) (*jsonview.State, error) {
 
 // SetShown notes what the model was shown of a step.
 func (r *Recorder) SetShown(ref, text string) error {
-	_, err := r.annotate(ref, func(tx *store.Tx, at sessions.Position) error { return tx.SetShown(at.Step.ID, text) })
+	_, err := r.annotate(ref, func(tx *store.Tx, at sessions.Position) error {
+		return tx.SetShown(at.Step.ID, r.redactorOf(at.Session)(text))
+	})
 	return err
 }

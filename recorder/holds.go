@@ -59,6 +59,7 @@ func (r *Recorder) stopAtBreakpoints(ctx context.Context, governors []sessions.S
 		ID: rand.Text(), Session: governors[0].Name, Kind: string(c.draft.Kind), Lang: c.draft.Lang, Command: c.draft.Command,
 		Text: c.text, Editable: c.edited != nil, Old: c.old, Agent: jsonview.Agent(c.draft.Agent), Reason: reason, Since: time.Now(),
 	}}
+	h.Held = redactHeld(h.Held, r.redactorOf(governors[0]))
 	r.desk.holds = append(r.desk.holds, h)
 	r.desk.Unlock()
 	r.breakpointsChanged(governors[0].ID)
@@ -119,7 +120,8 @@ func (r *Recorder) choose(session sessions.Session, request api.Try) (*hold, cal
 	case !held[at].Editable:
 		return nil, call{}, sessions.Errorf(sessions.ErrInvalid, "this call has nothing to edit: run it or reject it")
 	}
-	c := held[at].call.edited(*request.Edit)
+	secrets, _ := r.secretsOf(session.Config) // the machine reports any failure
+	c := held[at].call.edited(secrets.Restore(*request.Edit))
 	return held[at], c, c.invalid
 }
 

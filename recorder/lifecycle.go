@@ -123,5 +123,5 @@ func (r *Recorder) Remove(ctx context.Context, name string) (sessions.Session, e
 	r.discard(s)
 	r.standby.clear()
 	r.dropHolds(session.ID)
-	return session, nil
+	return session, r.store.DropUnusedSecrets()
 }

@@ -55,6 +55,7 @@ type Recorder struct {
 	room     room
 	standby  standby
 	upkeep   upkeep
+	keyring  keyring
 	options  Options
 	lock     *flock.Flock
 
@@ -133,7 +134,7 @@ func (r *Recorder) recover() error {
 	err := r.store.UpdateToFree(func(tx *store.Tx) error {
 		return tx.DropPendingSnapshots("the recorder ended before this step's memory was stored")
 	})
-	return errors.Join(err, r.store.Recover())
+	return errors.Join(err, r.store.Recover(), r.store.DropUnusedSecrets())
 }
 
 // Store returns the store that the recorder writes.

@@ -80,7 +80,7 @@ func runInstead(code sessions.Record, timeout time.Duration) action {
 	return func(ctx context.Context, a *attempt) error {
 		lang, command := a.Lang, a.Command
 		defer func() { a.Lang, a.Command = lang, command }()
-		a.Lang, a.Command = code.Lang, code.Command
+		a.Lang, a.Command = code.Lang, a.secrets().Restore(code.Command)
 		return runCode(timeout)(ctx, a)
 	}
 }

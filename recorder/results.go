@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/secret"
 )
 
 // maxTableLine stops a line of tiny cells from growing manyfold as it is decoded.
@@ -15,7 +16,7 @@ const maxTableLine = 4 << 20
 // results. It keeps those before the first bad one, with a notice.
 func (a *attempt) takeResults(lines []byte) {
 	for line := range bytes.Lines(lines) {
-		result, err := parseResult(line)
+		result, err := parseResult(line, a.secrets())
 		if len(a.results) == sessions.MaxResults {
 			err = fmt.Errorf("a step has at most %d", sessions.MaxResults)
 		}
@@ -27,7 +28,7 @@ func (a *attempt) takeResults(lines []byte) {
 	}
 }
 
-func parseResult(line []byte) (sessions.Result, error) {
+func parseResult(line []byte, secrets *secret.Set) (sessions.Result, error) {
 	var parsed struct {
 		sessions.Result
 		Table json.RawMessage
@@ -41,6 +42,7 @@ func parseResult(line []byte) (sessions.Result, error) {
 		err = json.Unmarshal(parsed.Table, &parsed.Result.Table)
 	}
 	if err == nil {
+		redactResult(secrets, &parsed.Result)
 		err = parsed.Check()
 	}
 	return parsed.Result, err

@@ -13,6 +13,7 @@ import (
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/blockmap"
 	"github.com/stepwind/stepwind/sessions/object"
+	"github.com/stepwind/stepwind/sessions/secret"
 	"github.com/stepwind/stepwind/vmm"
 	"github.com/stepwind/stepwind/vmm/guest"
 	"github.com/stepwind/stepwind/vmm/image"
@@ -21,11 +22,12 @@ import (
 // sandbox is a live machine, with what is needed to record its next step.
 type sandbox struct {
 	vmm.Machine
-	config sessions.Config
-	info   vmm.Info
-	image  *image.Image
-	tools  map[string]string
-	dir    string
+	config  sessions.Config
+	info    vmm.Info
+	image   *image.Image
+	tools   map[string]string
+	dir     string
+	secrets *secret.Set
 	// proxy is nil if the machine has no network.
 	proxy *egress.Proxy
 	// vacate gives up its place under the cap.
@@ -76,6 +78,9 @@ func (r *Recorder) launch(ctx context.Context, config sessions.Config, from sess
 	}
 	b = &sandbox{config: config, info: backend.Info(), pins: &r.upkeep.pins, tree: from.Tree, stored: make(chan struct{})}
 	close(b.stored)
+	if b.secrets, err = r.secretsFor(config, from, listener); err != nil {
+		return nil, err
+	}
 	if b.image, err = r.openImage(ctx, config, listener); err != nil {
 		return nil, err
 	}
@@ -130,7 +135,7 @@ func (r *Recorder) boot(ctx context.Context, b *sandbox, backend vmm.Backend, sp
 	if setup.Proxy {
 		setup.Env = rules.Environment(guest.ProxyAddress)
 	}
-	setup.Env = slices.Concat(b.image.Env, setup.Env, config.Env)
+	setup.Env = slices.Concat(b.image.Env, setup.Env, config.Env, b.secrets.Environment())
 	return b.Guest().Setup(ctx, setup)
 }
 

@@ -10,6 +10,8 @@ import (
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/inspect"
+	"github.com/stepwind/stepwind/sessions/secret"
 	"github.com/stepwind/stepwind/sessions/store"
 )
 
@@ -23,6 +25,8 @@ type attempt struct {
 	state    []byte
 	key      store.Key
 	listener api.Listener
+
+	redactors [sessions.Background + 1]*secret.Redactor
 }
 
 // An action does a step's work in its machine and fills in how it ended.
@@ -30,8 +34,15 @@ type attempt struct {
 type action func(context.Context, *attempt) error
 
 func (a *attempt) print(stream sessions.StreamName, data []byte) {
-	a.output.Write(stream, data)
-	a.listener.Print(sessions.Chunk{Stream: stream, Data: data})
+	a.emit(stream, a.redactor(stream).Take(data))
+}
+
+// emit takes output that has been redacted.
+func (a *attempt) emit(stream sessions.StreamName, data []byte) {
+	if len(data) > 0 {
+		a.output.Write(stream, data)
+		a.listener.Print(sessions.Chunk{Stream: stream, Data: data})
+	}
 }
 
 // record is the one way that a step is made: run an action, capture the files,
@@ -59,7 +70,7 @@ func (r *Recorder) record(ctx context.Context, name string, draft sessions.Recor
 	}
 	a := &attempt{Record: draft, config: session.Config, sandbox: b}
 	a.Parent, a.Number, a.Started = head.ID, head.Number+1, time.Now()
-	a.listener = r.announce(s, a.Record, listener)
+	a.listener = r.announce(s, a, listener)
 	defer func() { r.announceEnd(s, step, listener) }()
 
 	batch := r.store.Batch()
@@ -89,6 +100,7 @@ func appendTo(sessionID string) placement {
 
 // complete puts in the batch all that the attempt's record refers to.
 func (a *attempt) complete(batch *store.Batch, c captured, parent sessions.Step) (err error) {
+	a.redact()
 	if a.Output, err = a.output.Store(batch); err != nil {
 		return err
 	}
@@ -156,6 +168,7 @@ func (r *Recorder) recordDeath(s *seat, session sessions.Session, head sessions.
 
 	a.noteBreaches(breachesIn(cause))
 	c := captured{tree: b.fallback.Tree, traffic: b.takeTraffic()}
+	c.redact(b.secrets)
 	if b.fallback.Snapshot != nil {
 		var err error
 		if c.running, err = head.LoadRunning(r.store); err != nil {
@@ -165,6 +178,7 @@ func (r *Recorder) recordDeath(s *seat, session sessions.Session, head sessions.
 	batch, memory := r.store.Batch(), r.store.MemoryBatch()
 	defer batch.Close()
 	defer memory.Close()
+	c.inspector = inspect.New(context.Background(), batch, b.secrets)
 	step, err := r.commit(batch, a, c, head, appendTo(session.ID))
 	if err != nil {
 		return step, errors.Join(cause, err)
@@ -182,8 +196,8 @@ func (r *Recorder) recordDeath(s *seat, session sessions.Session, head sessions.
 }
 
 // announce tells viewers that a step has started, and returns a listener that also tells them its output.
-func (r *Recorder) announce(s *seat, draft sessions.Record, listener api.Listener) api.Listener {
-	running := &api.RunningStep{Number: draft.Number, Kind: string(draft.Kind), Lang: draft.Lang, Command: draft.Command, Started: draft.Started}
+func (r *Recorder) announce(s *seat, a *attempt, listener api.Listener) api.Listener {
+	running := &api.RunningStep{Number: a.Number, Kind: string(a.Kind), Lang: a.Lang, Command: a.secrets().Redact(a.Command), Started: a.Started}
 	r.mu.Lock()
 	s.running = running
 	r.mu.Unlock()
@@ -198,6 +212,7 @@ func (r *Recorder) announceEnd(s *seat, step sessions.Step, listener api.Listene
 	for _, notice := range step.Notices {
 		listener.Say(notice)
 	}
+	tellFindings(step.Findings, listener)
 	r.mu.Lock()
 	s.running = nil
 	r.mu.Unlock()

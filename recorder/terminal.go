@@ -15,10 +15,10 @@ import (
 // terminal is an interactive shell that is being recorded.
 type terminal struct {
 	*guest.Terminal
-	seat     *seat
-	sandbox  *sandbox
-	session  sessions.Session
-	listener api.Listener
+	seat    *seat
+	sandbox *sandbox
+	session sessions.Session
+	screen  screen
 }
 
 // Terminal runs an interactive shell in a session's machine until it exits or
@@ -47,7 +47,7 @@ func (r *Recorder) Terminal(ctx context.Context, name string, size api.TerminalI
 		case event.Kind == guest.TerminalExit:
 			return ended, nil
 		case event.Kind == guest.TerminalOutput:
-			listener.Print(sessions.Chunk{Data: event.Data})
+			t.screen.draw(event.Data)
 		case event.Kind == guest.TerminalStart:
 			draft := sessions.Record{Kind: sessions.KindExec, Lang: guest.Shell, Command: string(event.Data)}
 			if _, err := r.record(ctx, t.session.ID, draft, api.Listener{Notice: listener.Notice}, t.follow); err != nil {
@@ -71,7 +71,7 @@ func (r *Recorder) openTerminal(ctx context.Context, name string, size api.Termi
 		return nil, err
 	}
 	defer r.release(s)
-	t := &terminal{seat: s, session: session, listener: listener}
+	t := &terminal{seat: s, session: session}
 	head, err := r.store.Step(session.Head)
 	if err != nil {
 		return nil, err
@@ -79,6 +79,7 @@ func (r *Recorder) openTerminal(ctx context.Context, name string, size api.Termi
 	if t.sandbox, err = r.wake(ctx, s, sessions.Position{Session: session, Step: head}, listener); err != nil {
 		return nil, err
 	}
+	t.screen.listener, t.screen.redactor.Set = listener, t.sandbox.secrets
 	if t.sandbox.hasTerminal {
 		return nil, sessions.Errorf(sessions.ErrConflict, "%s has a shell open already: leave that one, or open another on a branch with `stepwind branch %[1]s NAME`", session.Name)
 	}
@@ -94,6 +95,7 @@ func (r *Recorder) openTerminal(ctx context.Context, name string, size api.Termi
 }
 
 func (r *Recorder) closeTerminal(t *terminal) {
+	t.screen.flush()
 	t.seat.turn <- struct{}{}
 	defer r.release(t.seat)
 	t.hangUp()
@@ -137,7 +139,7 @@ func (t *terminal) follow(ctx context.Context, a *attempt) error {
 		case err != nil:
 			return err
 		case event.Kind == guest.TerminalOutput:
-			t.listener.Print(sessions.Chunk{Data: event.Data})
+			t.screen.draw(event.Data)
 			a.print(sessions.Stdout, text.take(event.Data))
 		case event.Kind == guest.TerminalEnd:
 			a.print(sessions.Stdout, text.held)

@@ -10,6 +10,7 @@ import (
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 	"github.com/stepwind/stepwind/sessions/object"
+	"github.com/stepwind/stepwind/sessions/secret"
 )
 
 // Trial runs a command in a fork of a step's machine, which is then thrown
@@ -49,6 +50,7 @@ func (r *Recorder) Trial(ctx context.Context, ref string, request api.Trial, lis
 }
 
 func (a *attempt) outcome() (api.Outcome, error) {
+	a.redact()
 	objects := object.Map{}
 	output, err := a.output.Store(objects)
 	if err != nil {
@@ -57,7 +59,8 @@ func (a *attempt) outcome() (api.Outcome, error) {
 	stdout, stdoutErr := output.Stdout.Read(objects)
 	stderr, stderrErr := output.Stderr.Read(objects)
 	return api.Outcome{
-		ExitCode: a.ExitCode, TimedOut: a.TimedOut, Interrupted: a.Interrupted, Stdout: string(stdout), Stderr: string(stderr),
+		ExitCode: a.ExitCode, TimedOut: a.TimedOut, Interrupted: a.Interrupted,
+		Stdout: secret.Mask(string(stdout)), Stderr: secret.Mask(string(stderr)),
 		Truncated: output.Truncated(), DurationMS: a.Duration.Milliseconds(), Notices: jsonview.List(a.Notices),
 	}, errors.Join(stdoutErr, stderrErr)
 }

@@ -63,6 +63,9 @@ type Config struct {
 	User    string `cbor:",omitzero"`
 	// Env holds KEY=VALUE pairs.
 	Env []string `cbor:",omitzero"`
+	// Secrets names the variables whose values are kept apart, under SecretsKey.
+	Secrets    []string `cbor:",omitzero"`
+	SecretsKey string   `cbor:",omitzero"`
 	// Kernel identifies the kernel that the user chose, if any, in the store that recorded the session.
 	Kernel string `cbor:",omitzero"`
 }

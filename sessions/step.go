@@ -90,6 +90,10 @@ type Record struct {
 	Call  Call  `cbor:",omitzero"`
 	// Decision is set if the step was held at a breakpoint.
 	Decision Decision `cbor:",omitzero"`
+
+	// Findings flag the credentials in the step, and Masks locate those that are in its objects.
+	Findings []Finding `cbor:",omitzero"`
+	Masks    []Mask    `cbor:",omitzero"`
 }
 
 // Agent is what is known of the model's side of a step.

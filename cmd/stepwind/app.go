@@ -15,6 +15,7 @@ type app struct {
 	stdin, stdout, stderr *os.File
 	storeDir              string
 	json                  bool
+	masking               masking
 
 	openStore  *store.Store
 	openClient *client.Client
@@ -52,7 +53,13 @@ func (a *app) store() (*store.Store, error) {
 }
 
 // reader is for looking, which needs no daemon.
-func (a *app) reader() (sessions.Reader, error) { return a.store() }
+func (a *app) reader() (sessions.Reader, error) {
+	s, err := a.store()
+	if err != nil {
+		return nil, err
+	}
+	return a.masking.over(s), nil
+}
 
 func (a *app) searcher() (sessions.Searcher, error) { return a.store() }
 

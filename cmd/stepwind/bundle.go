@@ -29,6 +29,7 @@ func (a *app) bundleCommand() *cobra.Command {
 else from the store. It can be browsed on any system, and restored with --files-only wherever
 a sandbox runs.
 
+Files travel exactly, so sessions that hold a secret or a credential are refused unless you allow it.
 Memory snapshots are left out unless you ask, since they can hold any secret that the sandbox saw.`,
 		Example: `  stepwind bundle fix fix.1 -o fix.stepwind
   stepwind bundle fix -o fix.stepwind --with-memory
@@ -72,5 +73,6 @@ Memory snapshots are left out unless you ask, since they can hold any secret tha
 	}
 	command.Flags().StringVarP(&path, "output", "o", "", "the `FILE` to write, or - for standard output")
 	command.Flags().BoolVar(&options.WithMemory, "with-memory", false, "include memory snapshots, with whatever secrets they hold")
+	command.Flags().BoolVar(&options.AllowSecrets, "allow-secrets", false, "write the bundle although it holds secrets, or what looks like credentials")
 	return command
 }

@@ -80,12 +80,15 @@ func (a *app) catCommand() *cobra.Command {
 		Use:   "cat REF PATH",
 		Short: "Print a file as it was at a step",
 		Long: `Print a file as it was after a step. A relative PATH starts at the workspace. A pipe gets
-the exact bytes, and a terminal gets them without control sequences.`,
+the exact bytes, except that the session's secrets are masked unless --reveal is given. A
+terminal gets no control sequences, and whatever looks like a credential is masked too.`,
 		Example: `  stepwind cat fix@3 src/auth.py
   stepwind cat fix /output/plot.png > plot.png`,
 		Args:              takes("REF", "PATH"),
 		ValidArgsFunction: a.completeRefs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
+			a.masking.asData = !isTerminal(a.stdout)
+			defer a.sayIfMasked()
 			view, err := a.filesAt(args[0])
 			if err != nil {
 				return err

@@ -16,6 +16,9 @@ import (
 // logTraceLimit is how many entries of each list `log --trace` shows for a step.
 const logTraceLimit = 20
 
+// findingsLimit is how many of a step's findings are printed.
+const findingsLimit = 10
+
 func (a *app) logCommand() *cobra.Command {
 	var withTrace bool
 	command := &cobra.Command{
@@ -145,6 +148,13 @@ func (p *page) notes(indent string, step sessions.Step) {
 	}
 	if decision := step.Decision.String(); decision != "" {
 		p.linef("%s%s %s", indent, p.paint(yellow, "breakpoint:"), termtext.Fit(termtext.Line(decision), 500))
+	}
+	for i, finding := range step.Findings {
+		if i == findingsLimit {
+			p.linef("%s%s %d more, which `show --json` lists", indent, p.paint(red, "flagged:"), len(step.Findings)-i)
+			break
+		}
+		p.linef("%s%s %s", indent, p.paint(red, "flagged:"), termtext.Line(finding.String()))
 	}
 	for _, notice := range step.Notices {
 		p.linef("%s%s %s", indent, p.paint(yellow, "notice:"), termtext.Line(notice))

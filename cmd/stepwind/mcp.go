@@ -50,6 +50,9 @@ The tools are ` + strings.Join(mcp.ToolNames(), ", ") + ".",
 }
 
 func (a *app) serveMCP(ctx context.Context, c *client.Client, options mcp.Options, sandbox *sandboxFlags, port listenFlags) error {
+	if _, err := client.ReadSecrets(sandbox.local.Secrets, nil); err != nil { // now, while a person may be looking
+		return err
+	}
 	sandbox.request.Name, sandbox.request.NamePrefix = options.Session, "mcp"
 	options.Create = func(ctx context.Context, listener api.Listener) (jsonview.Session, error) {
 		session, err := a.newSession(ctx, c, sandbox)

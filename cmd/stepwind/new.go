@@ -31,6 +31,7 @@ func (f *sandboxFlags) addTo(flags *pflag.FlagSet) {
 	flags.StringVar(&f.request.WorkDir, "workdir", "", "the workspace's `PATH` in the sandbox (default the image's, else /workspace)")
 	flags.StringVar(&f.request.User, "user", "", "run commands as this `USER[:GROUP]` (default the image's, else root)")
 	flags.StringArrayVar(&f.request.Env, "env", nil, "set a variable, as `KEY=VALUE`; repeatable")
+	flags.StringArrayVar(&f.local.Secrets, "secret", nil, "pass the variable `NAME` from this environment, and keep its value out of the recording; repeatable")
 	flags.StringVar(&f.request.Task, "task", "", "`TEXT` that says what the session is for")
 	flags.StringArrayVar(&f.labels, "label", nil, "label the session, as `KEY=VALUE`; repeatable")
 }
@@ -65,6 +66,7 @@ func (a *app) newCommand() *cobra.Command {
   stepwind new fix-auth --workspace . --task "Fix the token expiry test"
   stepwind new slim --image python:3.12-slim --memory 1G --env DEBUG=1
   stepwind new deps --allow-host pypi.org --allow-host files.pythonhosted.org
+  stepwind new bot --secret API_KEY --allow-host api.example.com
   stepwind new vm --backend firecracker --image python:3.12-slim`,
 		Args: takes("NAME"),
 		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {

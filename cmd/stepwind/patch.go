@@ -41,6 +41,8 @@ type patchJSON struct {
 }
 
 func (a *app) patch(ctx context.Context, refs []string, options diffview.Options) error {
+	a.masking.asData = !isTerminal(a.stdout)
+	defer a.sayIfMasked()
 	reader, at, err := a.resolveAll(refs)
 	if err != nil {
 		return err

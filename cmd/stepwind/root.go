@@ -105,6 +105,7 @@ A REF names a step: NAME (the head), NAME@3, NAME@-1, NAME@TAG or a step id.`,
 		a.daemonCommand(),
 		a.versionCommand(),
 	)
+	a.masking.addTo(root)
 	root.SetHelpCommandGroupID("Manage")
 	root.SetCompletionCommandGroupID("Manage")
 	return root

@@ -53,6 +53,8 @@ type Paging struct {
 type Path struct {
 	// Path may be relative to the workspace, which is the default.
 	Path string `json:"path,omitempty"`
+	// Reveal asks for a file's exact bytes, with no secret masked. An export always has those.
+	Reveal bool `json:"reveal,omitempty"`
 }
 
 // Diff says what to compare a step with.

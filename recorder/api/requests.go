@@ -48,6 +48,8 @@ type NewSession struct {
 	WorkDir     string   `json:"workdir,omitempty"`
 	User        string   `json:"user,omitempty"`
 	Env         []string `json:"env,omitempty"`
+	// Secrets are variables, by name, whose values are redacted from what is recorded and masked in every view.
+	Secrets map[string]string `json:"secrets,omitempty"`
 
 	// Processes bounds processes and threads together, and MaxOutputBytes what is kept of each of a step's streams.
 	Processes      int   `json:"processes,omitempty"`

@@ -18,10 +18,15 @@ type Local struct {
 	Kernel string
 	// Workspace is a directory to copy into the session's working directory.
 	Workspace string
+	// Secrets names variables of this process's environment, to pass as secrets.
+	Secrets []string
 }
 
 // NewFrom is New for a session with local inputs, which it prepares and sends first.
-func (c *Client) NewFrom(ctx context.Context, local Local, request api.NewSession, listener api.Listener) (jsonview.Session, error) {
+func (c *Client) NewFrom(ctx context.Context, local Local, request api.NewSession, listener api.Listener) (_ jsonview.Session, err error) {
+	if request.Secrets, err = ReadSecrets(local.Secrets, request.Secrets); err != nil {
+		return jsonview.Session{}, err
+	}
 	if local.Workspace != "" {
 		if info, err := os.Stat(local.Workspace); err != nil {
 			return jsonview.Session{}, fmt.Errorf("read the workspace: %w", err)
@@ -36,7 +41,6 @@ func (c *Client) NewFrom(ctx context.Context, local Local, request api.NewSessio
 		request.Workspace = upload.ID
 	}
 	if local.Kernel != "" {
-		var err error
 		if request.Kernel, err = recorder.AddKernel(c.daemon.store, local.Kernel); err != nil {
 			return jsonview.Session{}, err
 		}

@@ -5,6 +5,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -39,6 +40,8 @@ func Run(ctx context.Context, s *store.Store, options recorder.Options) error {
 	if r == nil {
 		return err
 	}
+	defer log.SetOutput(log.Writer())
+	log.SetOutput(r.Redacting(log.Writer()))
 	_ = os.Remove(socket) // left by a daemon that died, since we hold the lock
 	listener, err := net.Listen("unix", socket)
 	if err == nil {

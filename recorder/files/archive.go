@@ -40,7 +40,7 @@ func (v *View) archiveItem(archive *tar.Writer, item exportItem) error {
 	if kind != tar.TypeReg {
 		return archive.WriteHeader(header)
 	}
-	content, err := v.Read(item.Entry)
+	content, err := v.read(v.exact, item.Entry)
 	if err != nil {
 		return err
 	}

@@ -128,7 +128,7 @@ func (v *View) copyContent(file *os.File, entry Entry) error {
 		_, err = io.Copy(file, source)
 		return err
 	}
-	reader := blob.NewReader(v.objects, entry.Content)
+	reader := blob.NewReader(v.exact, entry.Content)
 	for next := int64(0); ; {
 		offset, data, err := reader.DataFrom(next)
 		if errors.Is(err, io.EOF) {

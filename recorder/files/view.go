@@ -26,9 +26,10 @@ const maxSymlinks = 40
 // View is the file system as it was after one step. Relative paths start at
 // the workspace, and symlinks never lead out of the view.
 type View struct {
-	at      sessions.Position
-	objects object.Getter
-	files   *tree.Tree
+	at sessions.Position
+	// objects may mask what is read, but an export is exact.
+	objects, exact object.Getter
+	files          *tree.Tree
 	// later is the head's tree, which has the originals of what changed after this step.
 	later *tree.Tree
 	image *image.Image // nil if it is not here
@@ -66,7 +67,7 @@ func Open(r sessions.Reader, images *image.Cache, at sessions.Position) (*View, 
 	if err != nil {
 		return nil, err
 	}
-	v := &View{at: at, objects: r, files: tree.Open(r, at.Step.Tree), later: tree.Open(r, head.Tree)}
+	v := &View{at: at, objects: r, exact: sessions.Masked(r, sessions.Exact), files: tree.Open(r, at.Step.Tree), later: tree.Open(r, head.Tree)}
 	if images != nil && at.Session.Config.ImageID != "" {
 		if v.image, err = images.Open(at.Session.Config.ImageID); err != nil && !errors.Is(err, image.ErrMissing) {
 			return nil, err
@@ -221,7 +222,9 @@ func (v *View) addImageEntries(dir string, found map[string]Entry) error {
 }
 
 // Read opens a regular file.
-func (v *View) Read(entry Entry) (io.ReadSeekCloser, error) {
+func (v *View) Read(entry Entry) (io.ReadSeekCloser, error) { return v.read(v.objects, entry) }
+
+func (v *View) read(objects object.Getter, entry Entry) (io.ReadSeekCloser, error) {
 	switch {
 	case entry.Kind == tree.Dir:
 		return nil, sessions.Errorf(sessions.ErrInvalid, "%s is a directory at %s: list it with `stepwind ls`, or copy it with `stepwind export`", entry.Path, v.at)
@@ -230,7 +233,7 @@ func (v *View) Read(entry Entry) (io.ReadSeekCloser, error) {
 	case entry.InImage:
 		return v.image.Open(entry.Path)
 	}
-	return storedFile{blob.Open(v.objects, entry.Content)}, nil
+	return storedFile{blob.Open(objects, entry.Content)}, nil
 }
 
 type storedFile struct{ *io.SectionReader }

@@ -16,6 +16,7 @@ import (
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
+	"github.com/stepwind/stepwind/sessions/secret"
 )
 
 // Bounds on what one result puts in a model's context. Sizes are in bytes.
@@ -48,6 +49,9 @@ func (c call) present(step jsonview.Step) *sdk.CallToolResult {
 			text = "[" + stream + "]\n" + text
 		}
 		parts = append(parts, strings.TrimSuffix(text, "\n"))
+	}
+	if len(step.Findings) > 0 {
+		notices = append(notices, fmt.Sprintf("this step is flagged for credentials, the first being: %s. Replies show them as stars; the sandbox has them as they are", sessions.Finding(step.Findings[0])))
 	}
 	for _, notice := range slices.Concat(step.Notices, notices) {
 		parts = append(parts, "[notice: "+clean(notice)+"]")
@@ -146,7 +150,7 @@ func clean(text string) string {
 		line = strings.TrimRight(line, "\r")
 		lines[i] = line[strings.LastIndexByte(line, '\r')+1:]
 	}
-	return stripControls(strings.Join(lines, "\n"))
+	return secret.Mask(stripControls(strings.Join(lines, "\n"))) // which colour may have split until now
 }
 
 func stripControls(text string) string {

@@ -83,6 +83,9 @@ func (c call) step(record func(session string, harness api.Harness) (jsonview.St
 		return nil, err
 	}
 	step, err := record(here.ID, api.Harness{Caller: here.caller})
+	if err == nil && len(step.Findings) > 0 { // the reply to a call is as it ran, and a look at its step is masked
+		step, err = c.client.Step(c.ctx, step.ID, api.Paging{})
+	}
 	if err != nil {
 		return nil, err
 	}

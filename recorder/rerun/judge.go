@@ -17,17 +17,17 @@ func (p *player) judge(step *Step, item item, action replay.Action, id string) e
 	if err != nil {
 		return err
 	}
-	was := item.Step
+	was, view := item.Step, sessions.Masked(p.Reader, sessions.MaskAll)
 	step.Notices = now.Notices
 	isScript := item.Session.Origin != nil && item.Session.Origin.Format == "script"
 	switch {
 	case isScript || action.Background || was.Call.Unfinished:
 		if step.Status = Ran; now.Failed() {
-			step.Detail = withCause(ending(now.Record), p.Reader, now)
+			step.Detail = withCause(ending(now.Record), view, now)
 		}
 		return nil
 	case endedOtherwise(was.Record, now.Record):
-		step.Status, step.Detail = Departed, withCause(ending(now.Record)+", but was "+ending(was.Record), p.Reader, now)
+		step.Status, step.Detail = Departed, withCause(ending(now.Record)+", but was "+ending(was.Record), view, now)
 		return nil
 	case was.Kind != sessions.KindExec || len(action.Edits) > 0:
 		return nil // tools word their replies in their own ways
@@ -36,12 +36,12 @@ func (p *player) judge(step *Step, item item, action replay.Action, id string) e
 	if err != nil || same {
 		return err
 	}
-	then, errThen := printed(p.Reader, was)
-	output, errNow := printed(p.Reader, now)
+	then, errThen := printed(view, was)
+	output, errNow := printed(view, now)
 	if !framed(was.Record, then, output) || now.Failed() && !was.Failed() {
 		step.Status, step.Detail = OtherOutput, contrast(then, output)
 		if now.Failed() && !was.Failed() { // the source does not say how it ended
-			step.Detail = withCause(ending(now.Record), p.Reader, now)
+			step.Detail = withCause(ending(now.Record), view, now)
 		}
 	}
 	return cmp.Or(errThen, errNow)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stepwind/stepwind/sessions/secret"
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/files"
 	"github.com/stepwind/stepwind/sessions"
@@ -32,7 +33,7 @@ type player struct {
 }
 
 func (p *player) play(ctx context.Context, item item) (Step, error) {
-	step := Step{Source: item.String(), Command: cmp.Or(item.edit, item.Step.Command), Status: Skipped}
+	step := Step{Source: item.String(), Command: secret.Mask(cmp.Or(item.edit, item.Step.Command)), Status: Skipped}
 	if item.skipped {
 		step.Detail = "left out"
 		return step, nil

@@ -65,6 +65,7 @@ type Runner struct {
 // Run runs a session again. Steps that fail or depart are not errors. If the
 // context is cancelled, or the recorder fails, the report has what was done until then.
 func (r Runner) Run(ctx context.Context, source string, options Options) (Report, error) {
+	r.Reader = sessions.Masked(r.Reader, sessions.Exact) // to run what was run, and not its mask
 	p, err := r.plan(source, options)
 	if err != nil {
 		return Report{}, err

@@ -37,6 +37,7 @@ type Setup struct {
 }
 
 func (p *plan) setup(session sessions.Session) Setup {
+	session.MaskText()
 	config := session.Config
 	setup := Setup{
 		Name: session.Name, Backend: config.Backend, Image: config.Image, WorkDir: config.WorkDir, Env: jsonview.List(config.Env),
@@ -61,7 +62,7 @@ func (p *plan) timeout() time.Duration {
 
 func (p *plan) changesSandbox() bool {
 	s := p.Sandbox
-	return p.Local.Image+p.Local.Kernel+p.Local.Workspace+s.WorkDir+s.User != "" || len(s.Env)+len(s.Labels) > 0 || s.CPUs != 0 || s.MemoryBytes != 0 || s.DiskBytes != 0
+	return p.Local.Image+p.Local.Kernel+p.Local.Workspace+s.WorkDir+s.User != "" || len(s.Env)+len(s.Labels)+len(s.Secrets)+len(p.Local.Secrets) > 0 || s.CPUs != 0 || s.MemoryBytes != 0 || s.DiskBytes != 0
 }
 
 // needsProfile reports whether the run is in a benchmark's image, whose profile picks the task's environment.
@@ -94,6 +95,7 @@ func (r Runner) branch(ctx context.Context, p *plan, name string) (jsonview.Sess
 
 func (r Runner) boot(ctx context.Context, p *plan, name string) (jsonview.Session, error) {
 	request, local, was := p.request(name), p.Local, p.source.Config
+	local.Secrets = slices.Concat(was.Secrets, local.Secrets)
 	if local.Workspace == "" {
 		dir, err := os.MkdirTemp("", "stepwind-rerun-")
 		if err != nil {

@@ -20,11 +20,11 @@ import (
 
 func (s *Server) routeLooking() {
 	handle(s, api.SessionsRoute, func(call[api.None]) ([]jsonview.Session, error) {
-		all, err := s.recorder.Store().Sessions()
+		all, err := s.view().Sessions()
 		return jsonview.NewSessions(all), err
 	})
 	handle(s, api.SessionRoute, func(c call[api.None]) (jsonview.Session, error) {
-		return sessionView(sessions.Find(s.recorder.Store(), c.target))
+		return sessionView(sessions.Find(s.view(), c.target))
 	})
 	handle(s, api.LogRoute, s.log)
 	handle(s, api.StepRoute, s.step)
@@ -35,28 +35,31 @@ func (s *Server) routeLooking() {
 	handleFile(s, api.ExportRoute, serveArchive)
 }
 
+// view is the store with its secrets and credentials masked.
+func (s *Server) view() sessions.Reader { return s.recorder.Store().Masked(sessions.MaskAll) }
+
 func (s *Server) log(c call[api.Range]) (jsonview.Log, error) {
 	if c.body.From < 0 || c.body.Limit < 0 {
 		return jsonview.Log{}, sessions.Errorf(sessions.ErrInvalid, "from and limit must not be negative")
 	}
-	session, err := sessions.Find(s.recorder.Store(), c.target)
+	session, err := sessions.Find(s.view(), c.target)
 	if err != nil {
 		return jsonview.Log{}, err
 	}
 	from := min(max(c.body.From, 1), session.Steps+1)
 	count := min(cmp.Or(c.body.Limit, session.Steps), session.Steps+1-from)
-	return jsonview.NewPartialLog(s.recorder.Store(), session, from, from+count-1)
+	return jsonview.NewPartialLog(s.view(), session, from, from+count-1)
 }
 
 func (s *Server) step(c call[api.Paging]) (jsonview.Step, error) {
 	if c.body.Offset < 0 || c.body.Limit < 0 {
 		return jsonview.Step{}, sessions.Errorf(sessions.ErrInvalid, "offset and limit must not be negative")
 	}
-	at, err := sessions.Resolve(s.recorder.Store(), c.target)
+	at, err := sessions.Resolve(s.view(), c.target)
 	if err != nil {
 		return jsonview.Step{}, err
 	}
-	return jsonview.NewStep(s.recorder.Store(), at.Step, jsonview.Page(c.body))
+	return jsonview.NewStep(s.view(), at.Step, jsonview.Page(c.body))
 }
 
 func (s *Server) diff(c call[api.Diff]) (json.RawMessage, error) {
@@ -81,7 +84,7 @@ func (s *Server) compare(c call[api.Diff]) (*diffview.Comparison, error) {
 	if c.body.To == "" {
 		return nil, sessions.Errorf(sessions.ErrInvalid, "say what to compare %s with, as to=REF", c.target)
 	}
-	store := s.recorder.Store()
+	store := s.view()
 	a, err := sessions.Resolve(store, c.target)
 	if err != nil {
 		return nil, err
@@ -93,17 +96,20 @@ func (s *Server) compare(c call[api.Diff]) (*diffview.Comparison, error) {
 	return diffview.Compare(c.ctx, store, a, b, diffview.Options{Strict: c.body.Strict, Ignore: c.body.Ignore, Paths: c.body.Paths})
 }
 
-func (s *Server) filesAt(ref string) (*files.View, error) {
-	store := s.recorder.Store()
+func (s *Server) filesAt(ref string, reveal bool) (*files.View, error) {
+	store, masking := s.recorder.Store(), sessions.MaskSecrets
+	if reveal {
+		masking = sessions.Exact
+	}
 	at, err := sessions.Resolve(store, ref)
 	if err != nil {
 		return nil, err
 	}
-	return files.Open(store, recorder.Images(store.Dir()), at)
+	return files.Open(store.Masked(masking), recorder.Images(store.Dir()), at)
 }
 
 func (s *Server) dir(c call[api.Path]) ([]jsonview.Entry, error) {
-	view, err := s.filesAt(c.target)
+	view, err := s.filesAt(c.target, false)
 	if err != nil {
 		return nil, err
 	}
@@ -122,7 +128,7 @@ func handleFile(s *Server, route api.Route[api.Path, api.Bytes], serve func(http
 		if err != nil {
 			return err
 		}
-		view, err := s.filesAt(target)
+		view, err := s.filesAt(target, body.Reveal)
 		if err != nil {
 			return err
 		}

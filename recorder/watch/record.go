@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/inspect"
 	"github.com/stepwind/stepwind/sessions/object"
 	"github.com/stepwind/stepwind/sessions/store"
 )
@@ -114,7 +115,11 @@ func (w *watcher) commit(batch *store.Batch, record sessions.Record, parent sess
 	if err != nil {
 		return err
 	}
-	if err := record.SetTrace(batch, sessions.Trace{Source: "host", Files: changes, Read: read}); err != nil {
+	trace := sessions.Trace{Source: "host", Files: changes, Read: read}
+	if err := record.SetTrace(batch, trace); err != nil {
+		return err
+	}
+	if err := inspect.New(context.WithoutCancel(w.ctx), batch, nil).Flag(&record, trace); err != nil {
 		return err
 	}
 	var session sessions.Session

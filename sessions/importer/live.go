@@ -57,7 +57,7 @@ func (c ClaudeCall) Record(ctx context.Context, objects object.GetPutter, workDi
 		result.Refused, result.Failed = false, true // hooks hear only of failures of calls that ran
 	}
 	result.Interrupted = result.Interrupted || c.Interrupted
-	return newRecord(step, workDir, objects, newKnownFiles(objects))
+	return newRecord(ctx, step, workDir, objects, newKnownFiles(objects))
 }
 
 func (c ClaudeCall) find(ctx context.Context, lines []byte, scratchDir string) (transcript.Step, error) {

@@ -2,6 +2,7 @@ package importer
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/stepwind/stepwind/sessions/blob"
 	"github.com/stepwind/stepwind/sessions/importer/internal/transcript"
 	"github.com/stepwind/stepwind/sessions/importer/replay"
+	"github.com/stepwind/stepwind/sessions/inspect"
 	"github.com/stepwind/stepwind/sessions/object"
 	"github.com/stepwind/stepwind/sessions/store"
 )
@@ -51,7 +53,7 @@ func (j *job) convert(plan *planned, objects *meter) error {
 			return err
 		}
 		before := objects.bytes
-		if record, err = newRecord(step, workDir, objects, files); err != nil {
+		if record, err = newRecord(j.ctx, step, workDir, objects, files); err != nil {
 			return err
 		}
 		record.Parent, record.Number = parent, len(plan.records)
@@ -63,7 +65,7 @@ func (j *job) convert(plan *planned, objects *meter) error {
 	return j.spool.Err()
 }
 
-func newRecord(step transcript.Step, workDir string, objects object.Putter, files *knownFiles) (record sessions.Record, err error) {
+func newRecord(ctx context.Context, step transcript.Step, workDir string, objects object.GetPutter, files *knownFiles) (record sessions.Record, err error) {
 	call, result := step.Call, step.Result
 	action, dir := actionOf(step), replay.Resolve(workDir, call.Action.Dir)
 	record = sessions.Record{
@@ -105,7 +107,11 @@ func newRecord(step transcript.Step, workDir string, objects object.Putter, file
 	if err != nil {
 		return record, err
 	}
-	return record, record.SetTrace(objects, trace)
+	if err := record.SetTrace(objects, trace); err != nil {
+		return record, err
+	}
+	err = inspect.New(ctx, objects, nil).Flag(&record, trace)
+	return record, err
 }
 
 // actionOf completes a call's action with what only its result shows.

@@ -47,9 +47,11 @@ type Step struct {
 	Results []Result `json:"results"`
 	Trace   Trace    `json:"trace"`
 	Notices []string `json:"notices"`
-	Tags    []string `json:"tags"`
-	Notes   []Note   `json:"notes"`
-	Agent   Agent    `json:"agent,omitzero"`
+	// Findings say where the step holds credentials.
+	Findings []Finding `json:"findings"`
+	Tags     []string  `json:"tags"`
+	Notes    []Note    `json:"notes"`
+	Agent    Agent     `json:"agent,omitzero"`
 	// Shown is what the model was shown, where that was not the raw output.
 	Shown *string `json:"shown,omitempty"`
 
@@ -80,6 +82,17 @@ func newCall(objects object.Getter, call sessions.Call) (Call, error) {
 	return view, err
 }
 
+// Finding is the JSON form of where a credential is.
+type Finding struct {
+	// Kind describes it, as in "private key". It is "secret" for one of the session's own, which Name names.
+	Kind string `json:"kind"`
+	Name string `json:"name,omitempty"`
+	// In is "file", or another part of the step, such as "command" or "stdout".
+	In   string `json:"in"`
+	Path string `json:"path,omitempty"`
+	Line int    `json:"line,omitempty"`
+}
+
 // Note is the JSON form of a note.
 type Note struct {
 	Text    string    `json:"text"`
@@ -108,6 +121,10 @@ func NewStep(objects object.Getter, step sessions.Step, page Page) (Step, error)
 		Notices:     List(step.Notices), Tags: List(step.Tags), Notes: []Note{}, Agent: Agent(step.Agent), Shown: step.Shown,
 	}
 	view.Command, view.CommandBase64 = Text(step.Command)
+	view.Findings = make([]Finding, len(step.Findings))
+	for i, finding := range step.Findings {
+		view.Findings[i] = Finding(finding)
+	}
 	for _, note := range step.Notes {
 		view.Notes = append(view.Notes, Note(note))
 	}

@@ -25,11 +25,12 @@ func (s *Store) Search(ctx context.Context, query sessions.Query) (found session
 	if err != nil {
 		return found, err
 	}
+	view := s.Masked(sessions.MaskAll)
 	for _, id := range candidates {
 		if err := ctx.Err(); err != nil {
 			return found, err
 		}
-		hit, err := s.hit(id, query)
+		hit, err := hitIn(view, id, query)
 		if errors.Is(err, sessions.ErrNotFound) || err == nil && len(hit.Matches) == 0 {
 			continue
 		} else if err != nil {
@@ -62,15 +63,15 @@ func (s *Store) candidates(query sessions.Query) ([]string, error) {
 		ORDER BY searchable.id DESC`, head, terms)
 }
 
-func (s *Store) hit(id string, query sessions.Query) (hit sessions.Hit, err error) {
-	if hit.Step, err = s.Step(id); err != nil {
+func hitIn(view sessions.Reader, id string, query sessions.Query) (hit sessions.Hit, err error) {
+	if hit.Step, err = view.Step(id); err != nil {
 		return hit, err
 	}
-	document, _ := fulltext.Load(s, hit.Step.Record, query.Fields) // the index counts a damaged step as partial
+	document, _ := fulltext.Load(view, hit.Step.Record, query.Fields) // the index counts a damaged step as partial
 	if hit.Matches = document.Find(query.Phrases); query.Within != nil {
 		hit.Session = query.Within.Session
 	} else if len(hit.Matches) > 0 {
-		hit.Session, err = s.Session(hit.Step.Session)
+		hit.Session, err = view.Session(hit.Step.Session)
 	}
 	return hit, err
 }
@@ -96,11 +97,11 @@ func (s *Store) indexNewSteps(ctx context.Context, progress func(done, total int
 		return err
 	}
 	var entries []indexEntry
-	size := 0
+	size, view := 0, s.Masked(sessions.MaskAll) // so that no credential gets into the index
 	for i, id := range missing {
-		if step, err := s.Step(id); err == nil {
+		if step, err := view.Step(id); err == nil {
 			// One damaged step must not stop the search of all the others.
-			document, err := fulltext.Load(s, step.Record, nil)
+			document, err := fulltext.Load(view, step.Record, nil)
 			entries = append(entries, indexEntry{id, document.Terms(), document.Partial || err != nil})
 			size += len(entries[len(entries)-1].terms)
 		} else if !errors.Is(err, sessions.ErrNotFound) {

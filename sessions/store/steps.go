@@ -146,6 +146,9 @@ func (tx *Tx) AppendAll(sessionID string, steps iter.Seq[NewStep]) error {
 			if head.ID, record, err = step.Encode(); err == nil {
 				_, err = insert.Exec(head.ID, lane, step.Number, sessionID, step.ExitCode, step.Bytes, string(step.Snapshot), record)
 			}
+			if err == nil {
+				err = tx.insertMasks(head.ID, step.Masks)
+			}
 		}
 		if err != nil {
 			return err
@@ -177,6 +180,9 @@ func (tx *Tx) insertStep(sessionID string, step NewStep) (sessions.Step, error) 
 		return sessions.Step{}, err
 	}
 	err = tx.exec(insertStep, id, lane, step.Number, sessionID, step.ExitCode, step.Bytes, string(step.Snapshot), record)
+	if err == nil {
+		err = tx.insertMasks(id, step.Masks)
+	}
 	return sessions.Step{ID: id, Record: step.Record, Session: sessionID, Snapshot: step.Snapshot, Bytes: step.Bytes}, err
 }
 

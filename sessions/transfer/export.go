@@ -17,13 +17,13 @@ import (
 // pendingLimit is how long an export waits, in all, for snapshots that are still being stored.
 const pendingLimit = 30 * time.Second
 
-// ExportOptions adjust an export. The zero value leaves memory behind and refuses nothing.
+// ExportOptions adjust an export. The zero value leaves memory behind, and refuses credentials.
 type ExportOptions struct {
 	// WithMemory includes memory snapshots, which can hold any secret that a sandbox ever saw.
 	WithMemory bool
 	// AllowSecrets lets sessions leave although they hold a secret or what looks like a credential.
 	AllowSecrets bool
-	// Screen is the one place where content can be refused. It sees each session
+	// Screen can refuse more than that. It sees each session
 	// with all of its steps before anything leaves, and an error ends the export.
 	Screen func(session sessions.Session, steps []sessions.Step) error
 }
@@ -58,6 +58,11 @@ func Prepare(ctx context.Context, from *store.Store, names []string, options Exp
 	}}
 	for _, session := range chosen {
 		if err := e.addSession(ctx, session); err != nil {
+			return nil, err
+		}
+	}
+	if !options.AllowSecrets {
+		if err := screenExport(ctx, from, &e.Export); err != nil {
 			return nil, err
 		}
 	}

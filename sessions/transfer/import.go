@@ -115,6 +115,11 @@ func verify(ctx context.Context, c *contents, objects [2]object.Getter) ([][2][]
 	for _, step := range c.steps {
 		needs = append(needs, [2][]object.ID{})
 		err := walker.Step(step.Record)
+		for _, mask := range step.Masks {
+			if err == nil && (mask.Start < 0 || int64(mask.End) > sizes[reach.Data][mask.Block] || mask.Start >= mask.End) {
+				err = damagedf("it masks bytes that it does not hold")
+			}
+		}
 		if err == nil && step.snapshot != nil {
 			err = walker.Snapshot(*step.snapshot)
 		}

@@ -42,6 +42,9 @@ func (d details) before() ui.Lines {
 	if step.Kind == sessions.KindStart {
 		d.lines = d.env.Facts(d.at.Session)
 	}
+	for _, finding := range step.Findings {
+		d.lines.Field(t.Warn.Paint("⚑ "), t.Warn, finding.String())
+	}
 	for _, notice := range append(step.Notices[:len(step.Notices):len(step.Notices)], step.SnapshotNote) {
 		d.lines.Field(t.Warn.Paint("! "), t.Warn, notice)
 	}

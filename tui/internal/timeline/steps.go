@@ -144,6 +144,9 @@ func (p *stepsPane) annotations(r row, step *sessions.Step) (text string) {
 	if len(step.Notes) > 0 {
 		text = ui.Join(" ", text, t.Note.Paint("✎"))
 	}
+	if len(step.Findings) > 0 {
+		text = ui.Join(" ", text, t.Warn.Paint("⚑"))
+	}
 	return ui.Join(" ", text, p.search.mark(r), p.watch.mark(r))
 }
 

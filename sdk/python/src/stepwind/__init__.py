@@ -2,7 +2,7 @@
 
 from ._client import Client
 from ._errors import Conflict, Invalid, NotFound, StepFailed, StepwindError, Unreachable
-from ._models import Diff, DiffRow, FileChange, Image, Restored, Session, State, Step, Table, Trace
+from ._models import Diff, DiffRow, FileChange, Finding, Image, Restored, Session, State, Step, Table, Trace
 from ._options import AgentInfo, CodeOptions, SandboxOptions, StepOptions
 from ._sandbox import Sandbox, run_code
 
@@ -16,6 +16,7 @@ __all__ = [
     "Diff",
     "DiffRow",
     "FileChange",
+    "Finding",
     "Image",
     "Invalid",
     "NotFound",

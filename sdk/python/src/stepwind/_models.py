@@ -55,6 +55,18 @@ class FileChange:
 
 
 @dataclass(frozen=True)
+class Finding:
+    """Where a credential is. The kind is "secret" for one of the sandbox's own, which has a name."""
+
+    kind: str
+    place: str
+    """Either "file" or another part of the step, such as "command" or "stdout" for its output."""
+    name: str | None
+    path: str | None
+    line: int | None
+
+
+@dataclass(frozen=True)
 class Trace:
     """What a step did to files. If `capped`, each list has only its first 1000 entries."""
 
@@ -152,6 +164,11 @@ class Step:
     def notices(self) -> list[str]:
         """Word of anything that was lost, such as an interpreter's variables."""
         return list(self.raw["notices"])
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Where the step holds credentials."""
+        return [Finding(f["kind"], f["in"], f.get("name"), f.get("path"), f.get("line")) for f in self.raw["findings"]]
 
     @property
     def trace(self) -> Trace:

@@ -6,7 +6,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict
 
 from ._errors import Invalid
@@ -32,6 +32,8 @@ class SandboxOptions(TypedDict, total=False):
     workdir: str
     user: str
     env: Mapping[str, str]
+    secrets: Sequence[str] | Mapping[str, str]
+    """Variables to keep out of the recording: names in this process's environment, or names with values."""
     task: str
     labels: Mapping[str, str]
     paused: bool
@@ -81,7 +83,19 @@ def session_request(options: SandboxOptions) -> dict[str, Any]:
             request[f"{name}_bytes"] = _bytes(request.pop(name))
     request["env"] = [f"{name}={value}" for name, value in request.get("env", {}).items()]
     request["labels"] = dict(request.get("labels", {}))
+    request["secrets"] = _secrets(request.get("secrets", {}))
     return request
+
+
+def _secrets(secrets: Sequence[str] | Mapping[str, str]) -> dict[str, str]:
+    if isinstance(secrets, Mapping):
+        return dict(secrets)
+    if isinstance(secrets, str) or not all(name.isidentifier() for name in secrets):
+        raise Invalid('secrets are a list of names, such as ["API_KEY"], or a mapping of names to values')
+    for name in secrets:
+        if not os.environ.get(name):
+            raise Invalid(f"the secret {name} is not set in the environment: export it first")
+    return {name: os.environ[name] for name in secrets}
 
 
 def step_request(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -176,9 +176,10 @@ class Sandbox:
         to = other.name if isinstance(other, Sandbox) else other if isinstance(other, str) else self._ref(other)
         return Diff._parse(self._get_at(None, "diff", to=to, ignore=ignore, strict=str(strict).lower()))
 
-    def read_bytes(self, path: str, *, step: StepRef = None) -> bytes:
-        """Returns a file as it was at a step."""
-        with self.client._open("GET", route("refs", self._ref(step), "file", path=path)) as response:
+    def read_bytes(self, path: str, *, step: StepRef = None, reveal: bool = False) -> bytes:
+        """Returns a file as it was at a step, with the sandbox's secrets masked unless `reveal` is set."""
+        file = route("refs", self._ref(step), "file", path=path, reveal="true" if reveal else "false")
+        with self.client._open("GET", file) as response:
             return response.read()
 
     def download(self, path: str, local: LocalPath | None = None, *, step: StepRef = None) -> Path:
