@@ -26,6 +26,8 @@ type call struct {
 	edited func(text string) call
 	// old is the text that a file edit takes out.
 	old string
+	// path is the one file or directory that the call is about, if there is one.
+	path string
 }
 
 // from adds what the harness sent.
@@ -100,7 +102,11 @@ func (r *Recorder) perform(ctx context.Context, name string, c call, listener ap
 	if c.act == nil {
 		return step, r.noteDecision(session, c)
 	}
-	step, err = r.record(ctx, session.ID, c.draft, listener, carrying(c.state, func(ctx context.Context, a *attempt) error {
+	record := r.record
+	if i, _ := sharedAt(session.Config, c.path); i >= 0 {
+		record = r.recordAside
+	}
+	step, err = record(ctx, session.ID, c.draft, listener, carrying(c.state, func(ctx context.Context, a *attempt) error {
 		a.key = key
 		return c.act(ctx, a)
 	}))

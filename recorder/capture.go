@@ -29,6 +29,7 @@ type captured struct {
 	moved   map[string]string
 	running sessions.Running
 	traffic traffic
+	shared  sessions.Trace
 	// inspector has scanned the files on their way to the batch.
 	inspector *inspect.Inspector
 }
@@ -96,10 +97,11 @@ func (c captured) describe(batch *store.Batch, record *sessions.Record, parent s
 		return err
 	}
 	trace.Started, trace.Ended = without(c.running, before), without(before, c.running)
+	trace = trace.With(c.shared)
 	if err := errors.Join(record.SetTrace(batch, trace), record.SetRunning(batch, c.running)); err != nil {
 		return err
 	}
-	return c.inspector.Flag(record, trace)
+	return flag(c.inspector, batch, record, parent, trace)
 }
 
 func runningIn(state guest.State) (running sessions.Running) {

@@ -41,7 +41,7 @@ func (r *Recorder) New(ctx context.Context, request api.NewSession, listener api
 	if err := r.takeSecrets(&request, &config); err != nil {
 		return session, err
 	}
-	a := &attempt{Record: sessions.Record{Kind: sessions.KindStart, Dir: config.WorkDir, Started: time.Now()}}
+	a := &attempt{config: config, Record: sessions.Record{Kind: sessions.KindStart, Dir: config.WorkDir, Started: time.Now()}}
 	if a.sandbox, err = r.start(ctx, config, sessions.ResumePoint{}, listener); err != nil {
 		return session, err
 	}
@@ -50,6 +50,9 @@ func (r *Recorder) New(ctx context.Context, request api.NewSession, listener api
 		if err := r.unpack(b, config.WorkDir, api.Put{Upload: request.Workspace, Path: config.WorkDir}); err != nil {
 			return session, errors.Join(fmt.Errorf("copy the workspace: %w", err), b.close())
 		}
+	}
+	if err := r.shareAtStart(ctx, a, listener); err != nil {
+		return session, errors.Join(err, b.close())
 	}
 
 	batch := r.store.Batch()
@@ -133,7 +136,8 @@ func (r *Recorder) configure(ctx context.Context, request api.NewSession, listen
 	}
 	config.Backend, config.Image, config.ImageID = backend.Info().Name, cmp.Or(request.ImageName, img.Ref), img.ID
 	config.WorkDir, config.User = path.Join("/", cmp.Or(request.WorkDir, img.WorkDir, api.DefaultWorkDir)), cmp.Or(request.User, img.User)
-	return config, nil
+	err = overrideShared(&config, request.Shared)
+	return config, err
 }
 
 func checkConfig(config sessions.Config) error {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"strings"
 	"time"
 
@@ -36,8 +35,8 @@ func (r *Recorder) List(ctx context.Context, session string, request api.List, l
 }
 
 func readCall(request api.Read) call {
-	c := fileCall(sessions.KindRead, "read", request.Path, func(ctx context.Context, a *attempt, path string) error {
-		data, more, err := a.sandbox.Guest().Read(ctx, guest.Reading{Path: path, Skip: max(request.Line-1, 0), Lines: request.Lines, Max: api.MaxRead})
+	c := fileCall(sessions.KindRead, "read", request.Path, func(ctx context.Context, a *attempt, f file) error {
+		data, more, err := f.read(ctx, max(request.Line-1, 0), request.Lines)
 		a.printFetched(data, more)
 		return err
 	})
@@ -57,8 +56,8 @@ func readCall(request api.Read) call {
 }
 
 func listCall(request api.List) call {
-	c := fileCall(sessions.KindRead, "list", cmp.Or(request.Path, "."), func(ctx context.Context, a *attempt, path string) error {
-		data, more, err := a.sandbox.Guest().List(ctx, guest.Reading{Path: path, Max: api.MaxRead})
+	c := fileCall(sessions.KindRead, "list", cmp.Or(request.Path, "."), func(ctx context.Context, a *attempt, f file) error {
+		data, more, err := f.list(ctx)
 		a.printFetched(data, more)
 		return err
 	})
@@ -83,8 +82,8 @@ func writeCall(request api.Write) call {
 	if data == nil {
 		data = []byte(request.Content)
 	}
-	c := fileCall(sessions.KindWrite, "write", request.Path, func(ctx context.Context, a *attempt, path string) error {
-		return a.sandbox.Guest().Write(ctx, path, data)
+	c := fileCall(sessions.KindWrite, "write", request.Path, func(ctx context.Context, _ *attempt, f file) error {
+		return f.write(ctx, data)
 	})
 	if len(data) > api.MaxWrite {
 		c.invalid = sessions.Errorf(sessions.ErrInvalid, "the contents are over the limit of %d MiB: upload the file and put it instead", api.MaxWrite>>20)
@@ -97,20 +96,18 @@ func writeCall(request api.Write) call {
 }
 
 func editCall(request api.Edit) call {
-	c := fileCall(sessions.KindEdit, "edit", request.Path, func(ctx context.Context, a *attempt, path string) error {
-		data, more, err := a.sandbox.Guest().Read(ctx, guest.Reading{Path: path, Max: api.MaxWrite})
-		if err != nil {
-			return err
-		}
-		switch n := bytes.Count(data, []byte(request.Old)); {
-		case more || len(data)+n*(len(request.New)-len(request.Old)) > api.MaxWrite:
-			return refusef("%s is, or would be, over the limit of %d MiB for an edit", path, api.MaxWrite>>20)
-		case n == 0:
-			return refusef("%s does not contain the text to replace; it must match exactly, white space included", path)
-		case n > 1 && !request.All:
-			return refusef("the text to replace occurs %d times in %s: give more of what surrounds it, or replace all", n, path)
-		}
-		return a.sandbox.Guest().Write(ctx, path, bytes.ReplaceAll(data, []byte(request.Old), []byte(request.New)))
+	c := fileCall(sessions.KindEdit, "edit", request.Path, func(ctx context.Context, _ *attempt, f file) error {
+		return f.edit(ctx, func(data []byte) ([]byte, error) {
+			switch n := bytes.Count(data, []byte(request.Old)); {
+			case len(data)+n*(len(request.New)-len(request.Old)) > api.MaxWrite:
+				return nil, tooLargeToEdit(f)
+			case n == 0:
+				return nil, refusef("%s does not contain the text to replace; it must match exactly, white space included", f)
+			case n > 1 && !request.All:
+				return nil, refusef("the text to replace occurs %d times in %s: give more of what surrounds it, or replace all", n, f)
+			}
+			return bytes.ReplaceAll(data, []byte(request.Old), []byte(request.New)), nil
+		})
 	})
 	if request.Old == "" {
 		c.invalid = sessions.Errorf(sessions.ErrInvalid, "the text to replace is empty: write the file instead")
@@ -123,13 +120,17 @@ func editCall(request api.Edit) call {
 	return c.from(request.Harness)
 }
 
+func tooLargeToEdit(f file) error {
+	return refusef("%s is, or would be, over the limit of %d MiB for an edit", f, api.MaxWrite>>20)
+}
+
 func refusef(format string, args ...any) error {
 	return &guest.FileError{Message: fmt.Sprintf(format, args...)}
 }
 
-// fileCall is a step that does one thing to one path, which do gets in its absolute form.
-func fileCall(kind sessions.Kind, verb, name string, do func(ctx context.Context, a *attempt, path string) error) call {
-	c := call{draft: sessions.Record{Kind: kind, Command: verb + " " + name}}
+// fileCall is a step that does one thing to one path.
+func fileCall(kind sessions.Kind, verb, name string, do func(ctx context.Context, a *attempt, f file) error) call {
+	c := call{path: name, draft: sessions.Record{Kind: kind, Command: verb + " " + name}}
 	if name == "" || strings.Contains(name, "\x00") || len(name) > guest.MaxTextLength {
 		c.invalid = sessions.Errorf(sessions.ErrInvalid, "%.100q is not a path to %s", name, verb)
 	}
@@ -137,11 +138,7 @@ func fileCall(kind sessions.Kind, verb, name string, do func(ctx context.Context
 		// It is not cancelled, as the guest would go on writing during the capture.
 		ctx, cancel := context.WithTimeoutCause(context.Background(), silenceLimit, errSilent)
 		defer cancel()
-		absolute := name
-		if !path.IsAbs(name) {
-			absolute = path.Join(a.config.WorkDir, name)
-		}
-		return a.endFileStep(do(ctx, a, absolute))
+		return a.endFileStep(do(ctx, a, a.file(name)))
 	}
 	return c
 }

@@ -241,7 +241,7 @@ func (r *Recorder) Try(ctx context.Context, name string, request api.Try, listen
 
 	a := &attempt{Record: c.draft, config: at.Session.Config, sandbox: b, listener: listener}
 	a.Number, a.Started = at.Step.Number+1, time.Now()
-	if err := c.act(ctx, a); err != nil {
+	if err := r.sharing(at.Session.Name, at.Step.Record, privately(c.act))(ctx, a); err != nil {
 		return view, fmt.Errorf("the fork's machine failed: %w", err)
 	}
 	batch := r.store.Batch() // never committed

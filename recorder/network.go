@@ -29,6 +29,9 @@ func (r *Recorder) fork(ctx context.Context, at sessions.Position, how api.Reviv
 		at.Session.Config.AllowHosts = nil
 	}
 	b, err := r.revive(ctx, at, how, fmt.Sprint("branch ", at, " NAME"), listener)
+	if err == nil {
+		err = r.showAsThen(b, at)
+	}
 	if err == nil && withheld {
 		b.connect(nil, nil) // its programs still look for a proxy, and are better refused than kept waiting
 	}

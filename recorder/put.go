@@ -21,7 +21,7 @@ func (r *Recorder) Put(ctx context.Context, session string, request api.Put, lis
 	if request.Path == "" || strings.Contains(request.Path, "\x00") {
 		return sessions.Step{}, sessions.Errorf(sessions.ErrInvalid, "%q is not a path to put files at", request.Path)
 	}
-	c := call{Caller: request.Caller, draft: sessions.Record{Kind: sessions.KindWrite, Command: "put " + request.Path}}
+	c := call{Caller: request.Caller, path: request.Path, draft: sessions.Record{Kind: sessions.KindWrite, Command: "put " + request.Path}}
 	archive, err := r.uploads.open(request.Upload)
 	if c.invalid = err; err == nil {
 		defer archive.Close()
@@ -32,7 +32,7 @@ func (r *Recorder) Put(ctx context.Context, session string, request api.Put, lis
 			return err
 		}
 		// Each run has a reader of its own, since a held call may be tried on a fork.
-		written, err := a.sandbox.extract(io.NewSectionReader(archive, 0, info.Size()), a.config.WorkDir, request)
+		written, err := a.extract(io.NewSectionReader(archive, 0, info.Size()), request)
 		if err == nil {
 			a.Command = "put " + written
 		}

@@ -56,6 +56,7 @@ type Recorder struct {
 	standby  standby
 	upkeep   upkeep
 	keyring  keyring
+	database sharedDatabase
 	options  Options
 	lock     *flock.Flock
 
@@ -170,5 +171,5 @@ func (r *Recorder) Close() (err error) {
 		r.release(s)
 	}
 	r.work.Wait()
-	return errors.Join(err, os.RemoveAll(r.uploads.dir), r.lock.Close())
+	return errors.Join(err, os.RemoveAll(r.uploads.dir), r.database.close(), r.lock.Close())
 }

@@ -65,7 +65,12 @@ func (a *attempt) fail(reason string) {
 
 func (r *Recorder) unpackAtRoot(upload string) action {
 	return func(_ context.Context, a *attempt) error {
-		err := r.unpack(a.sandbox, "/", api.Put{Upload: upload, Path: "/"})
+		archive, err := r.uploads.open(upload)
+		if err != nil {
+			return err
+		}
+		defer archive.Close()
+		_, err = a.extract(archive, api.Put{Path: "/"})
 		a.ExitCode, a.Duration = new(0), time.Since(a.Started)
 		if refusal, ok := errors.AsType[*guest.FileError](err); ok {
 			a.fail(refusal.Message)

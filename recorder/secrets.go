@@ -106,7 +106,7 @@ func (a *attempt) redactor(stream sessions.StreamName) *secret.Redactor {
 
 func (a *attempt) secrets() *secret.Set {
 	if a.sandbox == nil {
-		return nil
+		return a.asideSecrets
 	}
 	return a.sandbox.secrets
 }

@@ -25,8 +25,12 @@ type attempt struct {
 	state    []byte
 	key      store.Key
 	listener api.Listener
+	mounts   []*mount
+	staged   staging
 
-	redactors [sessions.Background + 1]*secret.Redactor
+	// asideSecrets are the session's, for a step that has no machine to ask.
+	asideSecrets *secret.Set
+	redactors    [sessions.Background + 1]*secret.Redactor
 }
 
 // An action does a step's work in its machine and fills in how it ended.
@@ -76,7 +80,7 @@ func (r *Recorder) record(ctx context.Context, name string, draft sessions.Recor
 	batch := r.store.Batch()
 	defer batch.Close()
 	var c captured
-	if err = act(ctx, a); err == nil {
+	if err = r.sharing(session.Name, head.Record, act)(ctx, a); err == nil {
 		if c, err = b.capture(batch); err != nil && !errors.Is(err, errSilent) && b.died() == nil {
 			return step, r.abandon(s, session, err)
 		}
@@ -100,18 +104,26 @@ func appendTo(sessionID string) placement {
 
 // complete puts in the batch all that the attempt's record refers to.
 func (a *attempt) complete(batch *store.Batch, c captured, parent sessions.Step) (err error) {
-	a.redact()
-	if a.Output, err = a.output.Store(batch); err != nil {
-		return err
-	}
-	if a.Results, err = sessions.StoreResults(batch, a.results); err != nil {
-		return err
-	}
-	if err := a.storeState(batch, parent.Record); err != nil {
+	if c.shared, err = a.storeOwn(batch, parent.Record); err != nil {
 		return err
 	}
 	a.noteBreaches(c.State.Breaches)
 	return c.describe(batch, &a.Record, parent.Record, a.sandbox.info.TraceSource)
+}
+
+// storeOwn is the part of complete that needs no machine. It returns what the attempt did to shared files.
+func (a *attempt) storeOwn(batch *store.Batch, parent sessions.Record) (shared sessions.Trace, err error) {
+	a.redact()
+	if a.Output, err = a.output.Store(batch); err != nil {
+		return shared, err
+	}
+	if a.Results, err = sessions.StoreResults(batch, a.results); err != nil {
+		return shared, err
+	}
+	if err := a.storeState(batch, parent); err != nil {
+		return shared, err
+	}
+	return a.storeShared(batch)
 }
 
 // commit makes a step durable, with its snapshot pending.

@@ -104,6 +104,9 @@ func (r *Recorder) Branch(ctx context.Context, ref string, request api.Branch, l
 	if err := r.checkNewName(request.Name, at.Session.Name); err != nil {
 		return branch, err
 	}
+	if err := overrideShared(&at.Session.Config, request.Shared); err != nil {
+		return branch, err
+	}
 	b, err := r.revive(ctx, at, request.Revive, fmt.Sprint("branch ", at, " ", cmp.Or(request.Name, "NAME")), listener)
 	if err != nil {
 		return branch, err
@@ -166,7 +169,7 @@ func (r *Recorder) revive(ctx context.Context, at sessions.Position, how api.Rev
 		}
 	} else if config.ImageID == "" {
 		// A session watched on the host gets its first sandbox.
-		if config, err = r.configure(ctx, api.NewSession{Backend: how.Backend, Image: config.Image, WorkDir: config.WorkDir}, listener); err != nil {
+		if config, err = r.configure(ctx, api.NewSession{Backend: how.Backend, Image: config.Image, WorkDir: config.WorkDir, Shared: config.Shared}, listener); err != nil {
 			return nil, err
 		}
 	} else {

@@ -58,6 +58,8 @@ type Config struct {
 	MaxOutput int64 `cbor:",omitzero"`
 	// AllowHosts lists what the sandbox may reach. With none it has no network.
 	AllowHosts []string `cbor:",omitzero"`
+	// Shared lists the directories whose files are in the shared database.
+	Shared []SharedPath `cbor:",omitzero"`
 	// WorkDir is the workspace: the directory that the session starts in.
 	WorkDir string `cbor:",omitzero"`
 	User    string `cbor:",omitzero"`

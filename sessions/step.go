@@ -84,6 +84,8 @@ type Record struct {
 	// Tree is the root of the file tree. It means something only if HasFiles is set.
 	Tree     object.ID `cbor:",omitzero"`
 	HasFiles bool      `cbor:",omitzero"`
+	// Shared has each of the session's shared paths, whose files are not in Tree.
+	Shared []SharedView `cbor:",omitzero"`
 
 	Agent Agent `cbor:",omitzero"`
 	State State `cbor:",omitzero"`

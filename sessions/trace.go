@@ -1,6 +1,8 @@
 package sessions
 
 import (
+	"slices"
+
 	"github.com/stepwind/stepwind/sessions/blob"
 	"github.com/stepwind/stepwind/sessions/internal/codec"
 	"github.com/stepwind/stepwind/sessions/object"
@@ -17,6 +19,8 @@ type Trace struct {
 	// Files are in tree order, and a rename is listed under its new path.
 	Files []FileChange `cbor:",omitzero"`
 	Read  []string     `cbor:",omitzero"`
+	// Shared gives the versions of those that are under a shared path.
+	Shared []SharedUse `cbor:",omitzero"`
 
 	// Started and Ended compare the processes and ports after the step with those before it.
 	Started Running `cbor:",omitzero"`
@@ -25,6 +29,15 @@ type Trace struct {
 	// Requests are in the order they were made. RequestsOmitted counts those past the bound on their number.
 	Requests        []Request `cbor:",omitzero"`
 	RequestsOmitted int       `cbor:",omitzero"`
+}
+
+// With returns the trace with another's files added.
+func (t Trace) With(other Trace) Trace {
+	if len(other.Shared) > 0 {
+		t.Files, t.Read, t.Shared = slices.Concat(t.Files, other.Files), slices.Concat(t.Read, other.Read), slices.Concat(t.Shared, other.Shared)
+		slices.SortStableFunc(t.Files, func(a, b FileChange) int { return tree.Compare(a.Path, b.Path) })
+	}
+	return t
 }
 
 // Op is what happened to a file.

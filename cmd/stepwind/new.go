@@ -28,6 +28,7 @@ func (f *sandboxFlags) addTo(flags *pflag.FlagSet) {
 	flags.IntVar(&f.request.Processes, "processes", api.DefaultProcesses, "the most processes and threads at once")
 	flags.Var((*sizeFlag)(&f.request.MaxOutputBytes), "max-output", "how much is kept of each step's stdout, and of its stderr")
 	flags.StringArrayVar(&f.request.AllowHosts, "allow-host", nil, "let the sandbox reach a `HOST`, such as pypi.org or '*.npmjs.org'; repeatable (default no network)")
+	addSharedFlag(flags, &f.request.Shared)
 	flags.StringVar(&f.request.WorkDir, "workdir", "", "the workspace's `PATH` in the sandbox (default the image's, else /workspace)")
 	flags.StringVar(&f.request.User, "user", "", "run commands as this `USER[:GROUP]` (default the image's, else root)")
 	flags.StringArrayVar(&f.request.Env, "env", nil, "set a variable, as `KEY=VALUE`; repeatable")
@@ -67,6 +68,7 @@ func (a *app) newCommand() *cobra.Command {
   stepwind new slim --image python:3.12-slim --memory 1G --env DEBUG=1
   stepwind new deps --allow-host pypi.org --allow-host files.pythonhosted.org
   stepwind new bot --secret API_KEY --allow-host api.example.com
+  stepwind new learner --shared /workspace/.claude/memory=team-memory
   stepwind new vm --backend firecracker --image python:3.12-slim`,
 		Args: takes("NAME"),
 		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {

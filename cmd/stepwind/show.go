@@ -100,6 +100,9 @@ func (p *page) step(at sessions.Position, view jsonview.Step) {
 	add("tool", termtext.Line(step.Call.Tool))
 	add("sub-agents", strings.Join(view.SubAgents, ", "))
 	add("model", termtext.Line(step.Agent.Model))
+	for _, view := range step.Shared {
+		add("shared", termtext.Line(view.Path+": "+view.Use().Label()))
+	}
 	add("snapshot", string(step.Snapshot)+", "+termtext.Bytes(view.StoredBytes)+" stored")
 	for _, row := range facts {
 		row[0] = p.paint(dim, row[0])
@@ -119,7 +122,7 @@ func (p *page) step(at sessions.Position, view jsonview.Step) {
 		p.section(section.title, section.text)
 	}
 	trace := view.Trace
-	if step.Counts.Changed()+step.Counts.Read+len(trace.ProcessesStarted)+len(trace.ProcessesEnded)+len(trace.PortsOpened)+len(trace.PortsClosed)+len(trace.Requests) > 0 {
+	if step.Counts.Changed()+step.Counts.Read+len(trace.ProcessesStarted)+len(trace.ProcessesEnded)+len(trace.PortsOpened)+len(trace.PortsClosed)+len(trace.Requests)+len(trace.Shared) > 0 {
 		p.linef("\n%s", p.paint(bold, "trace"))
 		p.trace("  ", trace, at.String())
 	}

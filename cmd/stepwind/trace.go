@@ -18,17 +18,29 @@ var (
 
 // trace prints a line for each entry of a trace. The ref is for the hint on how to see more.
 func (p *page) trace(indent string, trace jsonview.Trace, ref string) {
+	versions := map[string]string{}
+	for _, use := range trace.Shared {
+		versions[use.Path] = "; " + termtext.Line(sessions.SharedUse(use).Label())
+	}
+	version := func(path string) string {
+		defer delete(versions, path)
+		return versions[path]
+	}
 	for op, files := range [][]jsonview.File{trace.FilesCreated, trace.FilesModified, trace.FilesDeleted, trace.FilesRenamed} {
 		for _, file := range files {
 			name := termtext.Line(exact(file.Path, file.PathBase64))
 			if file.From != "" {
 				name = termtext.Line(exact(file.From, file.FromBase64)) + " -> " + name
 			}
-			p.linef("%s%s %s %s", indent, p.paint(opStyles[op], opSigns[op]), name, p.paint(dim, "("+describeFile(file)+")"))
+			p.linef("%s%s %s %s", indent, p.paint(opStyles[op], opSigns[op]), name, p.paint(dim, "("+describeFile(file)+version(file.Path)+")"))
 		}
 	}
 	for _, file := range trace.FilesRead {
-		p.linef("%s%s", indent, p.paint(dim, "~ "+termtext.Line(exact(file.Path, file.PathBase64))+" (read)"))
+		p.linef("%s%s", indent, p.paint(dim, "~ "+termtext.Line(exact(file.Path, file.PathBase64))+" (read"+version(file.Path)+")"))
+	}
+	if len(trace.Shared) == 1 && len(versions) == 1 { // it was listed, missing, or left as it was
+		name := trace.Shared[0].Path
+		p.linef("%s%s", indent, p.paint(dim, "~ "+termtext.Line(name)+" (seen"+version(name)+")"))
 	}
 	for _, request := range trace.Requests {
 		p.request(indent, sessions.Request(request))

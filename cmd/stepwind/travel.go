@@ -71,5 +71,6 @@ func (a *app) branchCommand() *cobra.Command {
 		}),
 	}
 	addReviveFlags(command.Flags(), &request.Revive)
+	addSharedFlag(command.Flags(), &request.Shared)
 	return command
 }

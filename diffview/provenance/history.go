@@ -17,10 +17,13 @@ type Touch struct {
 	Step    sessions.Step
 	Changes []sessions.FileChange
 	Read    []string
+	Shared  []sessions.SharedUse
 }
 
 // Trace returns the touch as the part of its step's trace that it is.
-func (t Touch) Trace() sessions.Trace { return sessions.Trace{Files: t.Changes, Read: t.Read} }
+func (t Touch) Trace() sessions.Trace {
+	return sessions.Trace{Files: t.Changes, Read: t.Read, Shared: t.Shared}
+}
 
 // Locate returns the clean path that a name stands for in a session's workspace.
 func Locate(session sessions.Session, name string) string {
@@ -65,7 +68,7 @@ func traces(ctx context.Context, r sessions.Reader, at sessions.Position, from, 
 			if !reads {
 				trace.Read = nil
 			}
-			if !yield(Touch{step, trace.Files, trace.Read}, cmp.Or(err, traceErr)) {
+			if !yield(Touch{step, trace.Files, trace.Read, trace.Shared}, cmp.Or(err, traceErr)) {
 				return
 			}
 		}
@@ -82,6 +85,7 @@ func follow(all iter.Seq2[Touch, error], name string, cross func(names, []sessio
 		// The copies let go of the rest of a huge trace.
 		touch.Changes = slices.Clone(slices.DeleteFunc(touch.Changes, func(c sessions.FileChange) bool { return !followed.cover(c.Path) && !followed.cover(c.From) }))
 		touch.Read = slices.Clone(slices.DeleteFunc(touch.Read, func(read string) bool { return !followed.cover(read) }))
+		touch.Shared = slices.DeleteFunc(touch.Shared, func(use sessions.SharedUse) bool { return !followed.cover(use.Path) })
 		if len(touch.Changes)+len(touch.Read) > 0 {
 			touches = append(touches, touch)
 		}

@@ -56,6 +56,8 @@ type NewSession struct {
 	MaxOutputBytes int64 `json:"max_output_bytes,omitempty"`
 	// AllowHosts lists what the sandbox may reach, such as pypi.org or *.npmjs.org. With none it has no network.
 	AllowHosts []string `json:"allow_hosts,omitempty"`
+	// Shared lists the directories whose files are in spaces of the recorder's shared database.
+	Shared []sessions.SharedPath `json:"shared,omitempty"`
 
 	Task   string            `json:"task,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
@@ -171,6 +173,8 @@ type Restored struct {
 type Branch struct {
 	// Name is the next free NAME.N if it is empty.
 	Name string `json:"name,omitempty"`
+	// Shared adds to the shared paths that the branch inherits, or takes the place of one.
+	Shared []sessions.SharedPath `json:"shared,omitempty"`
 	Revive
 }
 

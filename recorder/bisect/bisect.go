@@ -174,7 +174,7 @@ func (s Search) begin(ctx context.Context) (*run, error) {
 		if err != nil {
 			return nil, err
 		}
-		if n := len(r.steps); n == 0 || step.Tree != r.steps[n-1].Tree || r.hasMemory(step) || r.hasMemory(r.steps[n-1]) {
+		if n := len(r.steps); n == 0 || step.Tree != r.steps[n-1].Tree || !slices.Equal(step.Shared, r.steps[n-1].Shared) || r.hasMemory(step) || r.hasMemory(r.steps[n-1]) {
 			r.steps = append(r.steps, step)
 		}
 	}

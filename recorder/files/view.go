@@ -17,6 +17,7 @@ import (
 	"github.com/stepwind/stepwind/sessions/blob"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 	"github.com/stepwind/stepwind/sessions/object"
+	"github.com/stepwind/stepwind/sessions/shared"
 	"github.com/stepwind/stepwind/sessions/tree"
 	"github.com/stepwind/stepwind/vmm/image"
 )
@@ -133,6 +134,10 @@ func (v *View) lookup(name string) (Entry, error) {
 	if name == "/" {
 		return rootEntry, nil
 	}
+	if files, rest := v.sharedAt(name); files != nil {
+		file, err := shared.Stat(files, rest)
+		return stored(name, file), err
+	}
 	recorded, ok, err := v.files.Lookup(name)
 	if err != nil || ok {
 		return stored(name, recorded.File), err
@@ -141,6 +146,16 @@ func (v *View) lookup(name string) (Entry, error) {
 		return stored(name, recorded.Before()), err
 	}
 	return v.inImage(name)
+}
+
+// sharedAt returns the files of the space that holds a path, as the step saw them, and the path among them.
+func (v *View) sharedAt(name string) (*tree.Tree, string) {
+	for _, view := range v.at.Step.Shared {
+		if rest, inside := sessions.Below(view.Path, name); inside {
+			return tree.Open(v.objects, view.Files), rest
+		}
+	}
+	return nil, ""
 }
 
 func stored(name string, file tree.File) Entry {
@@ -187,6 +202,14 @@ func (v *View) List(name string) ([]Entry, error) {
 	}
 	if dir.Kind != tree.Dir {
 		return nil, sessions.Errorf(sessions.ErrInvalid, "%s is not a directory at %s", dir.Path, v.at)
+	}
+	if files, rest := v.sharedAt(dir.Path); files != nil {
+		recorded, err := files.List(rest)
+		entries := make([]Entry, len(recorded))
+		for i, entry := range recorded {
+			entries[i] = stored(path.Join(dir.Path, path.Base(entry.Path)), entry.File)
+		}
+		return entries, err
 	}
 	found := map[string]Entry{}
 	for _, source := range []*tree.Tree{v.later, v.files} {

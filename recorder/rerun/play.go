@@ -7,12 +7,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/stepwind/stepwind/sessions/secret"
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/files"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/importer/replay"
 	"github.com/stepwind/stepwind/sessions/jsonview"
+	"github.com/stepwind/stepwind/sessions/secret"
 	"github.com/stepwind/stepwind/vmm/guest"
 )
 

@@ -90,7 +90,7 @@ func (r Runner) branch(ctx context.Context, p *plan, name string) (jsonview.Sess
 	if how.FilesOnly = p.FilesOnly || how.Backend != "" || p.fork.Step.Snapshot == sessions.SnapshotFiles; how.FilesOnly && p.fork.Step.Number > 0 {
 		p.Listener.Say(fmt.Sprintf("starting from the files of %s, without its processes or shell variables", p.fork))
 	}
-	return r.Client.Branch(ctx, p.fork.String(), api.Branch{Name: name, Revive: how}, p.Listener)
+	return r.Client.Branch(ctx, p.fork.String(), api.Branch{Name: name, Shared: p.shared(), Revive: how}, p.Listener)
 }
 
 func (r Runner) boot(ctx context.Context, p *plan, name string) (jsonview.Session, error) {
@@ -132,6 +132,7 @@ func (p *plan) request(name string) api.NewSession {
 	request.MemoryBytes, request.DiskBytes = cmp.Or(request.MemoryBytes, was.Memory), cmp.Or(request.DiskBytes, was.Disk)
 	request.Processes, request.MaxOutputBytes = cmp.Or(request.Processes, was.Processes), cmp.Or(request.MaxOutputBytes, was.MaxOutput)
 	request.AllowHosts = slices.Concat(was.AllowHosts, request.AllowHosts)
+	request.Shared = p.shared()
 	if request.Env = slices.Concat(was.Env, request.Env); path.IsAbs(was.WorkDir) {
 		request.WorkDir = cmp.Or(request.WorkDir, was.WorkDir)
 	}
@@ -144,12 +145,22 @@ func (p *plan) request(name string) api.NewSession {
 	return request
 }
 
+// shared keeps the run's writes out of the source's spaces, unless the options name them again.
+func (p *plan) shared() []sessions.SharedPath {
+	paths := slices.Clone(p.source.Config.Shared)
+	for i := range paths {
+		paths[i].Mode = cmp.Or(paths[i].Mode, sessions.SharedPrivate)
+	}
+	return sessions.OverrideShared(paths, cmp.Or(p.Sandbox.WorkDir, p.source.Config.WorkDir), p.Sandbox.Shared)
+}
+
 // startingFiles copies a recorded session's workspace, as it was at step 0, into dir.
 func (r Runner) startingFiles(ctx context.Context, source sessions.Session, dir string) (string, error) {
 	start, err := sessions.Resolve(r.Reader, source.Ref(0))
 	if err != nil || !start.Step.HasFiles {
 		return "", err
 	}
+	start.Step.Shared = nil // they are not the workspace's own
 	view, err := files.Open(r.Reader, nil, start)
 	if err != nil {
 		return "", err

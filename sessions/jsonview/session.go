@@ -20,6 +20,8 @@ type Session struct {
 	AllowHosts []string `json:"allow_hosts"`
 	// Secrets names the session's secrets.
 	Secrets []string `json:"secrets"`
+	// Shared lists the directories whose files are in the shared database.
+	Shared []sessions.SharedPath `json:"shared,omitempty"`
 	// ParentID and ForkStep say where a branch left its parent.
 	ParentID string `json:"parent_id,omitempty"`
 	ForkStep *int   `json:"fork_step,omitempty"`
@@ -54,8 +56,8 @@ func NewSession(s sessions.Session) Session {
 	view := Session{
 		Name: s.Name, ID: s.ID, Steps: s.Steps, Head: s.Head,
 		Backend: s.Config.Backend, Image: s.Config.Image, WorkDir: s.Config.WorkDir, ParentID: s.Parent, AllowHosts: List(s.Config.AllowHosts),
-		Secrets: List(s.Config.Secrets),
-		Task:    s.Task, Labels: map[string]string{}, LastExitCode: s.LastExit,
+		Secrets: List(s.Config.Secrets), Shared: s.Config.Shared,
+		Task: s.Task, Labels: map[string]string{}, LastExitCode: s.LastExit,
 		StoredBytes: s.Bytes, Created: s.Created.UTC(), Updated: s.Updated.UTC(),
 	}
 	maps.Copy(view.Labels, s.Labels)

@@ -44,6 +44,9 @@ type Step struct {
 	SnapshotBytes int64  `json:"snapshot_bytes"`
 	StoredBytes   int64  `json:"stored_bytes"`
 
+	// Shared has the version of each of the session's spaces, as the step left it.
+	Shared []Shared `json:"shared,omitempty"`
+
 	Results []Result `json:"results"`
 	Trace   Trace    `json:"trace"`
 	Notices []string `json:"notices"`
@@ -119,6 +122,7 @@ func NewStep(objects object.Getter, step sessions.Step, page Page) (Step, error)
 		Snapshot: string(step.Snapshot), SnapshotNote: step.SnapshotNote, SnapshotBytes: step.SnapshotBytes,
 		StoredBytes: step.Bytes + step.SnapshotBytes,
 		Notices:     List(step.Notices), Tags: List(step.Tags), Notes: []Note{}, Agent: Agent(step.Agent), Shown: step.Shown,
+		Shared: newSharedViews(step.Shared),
 	}
 	view.Command, view.CommandBase64 = Text(step.Command)
 	view.Findings = make([]Finding, len(step.Findings))

@@ -24,6 +24,8 @@ type Trace struct {
 	FilesRenamed  []File `json:"files_renamed"`
 	FilesRead     []File `json:"files_read"`
 	BytesWritten  int64  `json:"bytes_written"`
+	// Shared has the versions of the shared files that a tool read or wrote, and of a directory that it listed.
+	Shared []Shared `json:"shared,omitempty"`
 	// Totals is set when a list is capped, and NextOffset while more remains.
 	Totals     *Totals `json:"totals,omitempty"`
 	NextOffset int     `json:"next_offset,omitempty"`
@@ -132,6 +134,11 @@ func TraceOf(trace sessions.Trace, page Page) Trace {
 			var file File
 			file.Path, file.PathBase64 = Text(path)
 			view.FilesRead = append(view.FilesRead, file)
+		}
+	}
+	for i, use := range trace.Shared {
+		if onPage(i) {
+			view.Shared = append(view.Shared, Shared(use))
 		}
 	}
 	view.Requests, view.RequestsOmitted = []Request{}, trace.RequestsOmitted

@@ -79,6 +79,9 @@ func (w *Walker) Step(record sessions.Record) (first error) {
 		return w.fatal
 	}
 	first = w.note(first, w.trace(record))
+	for _, view := range record.Shared {
+		first = w.note(w.note(first, w.tree(view.Files, anyHeight).err), w.tree(view.Seen, anyHeight).err)
+	}
 	return w.note(first, w.tree(record.Tree, anyHeight).err)
 }
 

@@ -75,6 +75,7 @@ func (d details) after() ui.Lines {
 	d.running("started", t.Good, d.trace.Started)
 	d.running("ended", t.Bad, d.trace.Ended)
 	d.requests()
+	d.shared()
 	if step.Dir != d.at.Session.Config.WorkDir {
 		d.field("directory", "", termtext.Line(step.Dir))
 	}
@@ -116,6 +117,17 @@ func (d *details) requests() {
 	}
 	if more := len(d.trace.Requests) - len(listed) + d.trace.RequestsOmitted; more > 0 {
 		d.field("request", t.Muted, fmt.Sprintf("and %d more", more))
+	}
+}
+
+// shared gives the version of the one file that a tool used, or else of each space.
+func (d *details) shared() {
+	if uses := d.trace.Shared; len(uses) == 1 {
+		d.field(map[bool]string{false: "saw", true: "wrote"}[uses[0].Wrote], "", termtext.Line(uses[0].Path+" ("+uses[0].Label()+")"))
+		return
+	}
+	for _, view := range d.at.Step.Shared {
+		d.field("shared", d.env.Theme.Muted, termtext.Line(view.Path+" ("+view.Use().Label()+")"))
 	}
 }
 

@@ -25,6 +25,7 @@ type Agent struct {
 	terminal   atomic.Pointer[terminal]
 	limits     limits
 	tunnels    tunnels
+	copies     copies
 
 	// turn is held while a command or an extraction runs.
 	turn sync.Mutex
@@ -56,6 +57,7 @@ func New() *Agent {
 		guest.OpRead:      wire.Handle(a.serveRead),
 		guest.OpWrite:     wire.Handle(a.serveWrite),
 		guest.OpList:      wire.Handle(a.serveList),
+		guest.OpCopies:    wire.Handle(a.serveCopies),
 		guest.OpState:     wire.Handle(func(_ any, s *wire.Stream) error { return s.Send(a.State()) }),
 
 		guest.OpTerminalOpen:  wire.Handle(a.serveTerminalOpen),

@@ -29,6 +29,8 @@ class SandboxOptions(TypedDict, total=False):
     max_output: int | str
     allow_hosts: list[str]
     """What the sandbox may reach. With none it has no network."""
+    shared: Mapping[str, str]
+    """Directories whose files outlive the sandbox, each with its space: "NAME", "NAME:ro" or "NAME:private"."""
     workdir: str
     user: str
     env: Mapping[str, str]
@@ -84,6 +86,9 @@ def session_request(options: SandboxOptions) -> dict[str, Any]:
     request["env"] = [f"{name}={value}" for name, value in request.get("env", {}).items()]
     request["labels"] = dict(request.get("labels", {}))
     request["secrets"] = _secrets(request.get("secrets", {}))
+    if "shared" in request:
+        spaces = {path: space.partition(":") for path, space in request["shared"].items()}
+        request["shared"] = [{"path": path, "space": name, "mode": mode} for path, (name, _, mode) in spaces.items()]
     return request
 
 
