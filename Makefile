@@ -32,6 +32,7 @@ test-full:
 
 test-here: build
 	@store=$$(mktemp -d); $(BIN)/stepwind doctor --store $$store | sed -n 's/^no  *qemu  */QEMU is NOT tested: /p'; rm -rf $$store
+	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || echo "PostgreSQL is NOT tested: it is not installed, so shared paths run on SQLite alone"
 	go test -timeout 18m -skip '^TestFirecracker$$' $(TESTFLAGS) ./...
 
 test-firecracker: build kvmhost

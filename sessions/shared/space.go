@@ -4,7 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"math"
-	"regexp"
+	"strings"
 	"time"
 
 	"github.com/stepwind/stepwind/sessions"
@@ -47,11 +47,10 @@ type Summary struct {
 	Size    int64  `json:"size"`
 }
 
-var spaceName = regexp.MustCompile(`^\w[\w.-]{0,127}$`)
-
 // CheckName says why name cannot name a space, if it cannot.
 func CheckName(name string) error {
-	if !spaceName.MatchString(name) {
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
+	if name == "" || len(name) > sessions.MaxNameLength || strings.Trim(name, allowed) != "" || name[0] == '.' || name[0] == '-' {
 		return sessions.Errorf(sessions.ErrInvalid, "%.140q cannot name a space: use up to 128 letters, digits, '_', '.' and '-', and start with neither of the last two", name)
 	}
 	return nil

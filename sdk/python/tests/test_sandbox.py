@@ -36,6 +36,14 @@ def test_restore_and_branch_bring_back_variables_files_and_state(sb):
     assert sb.restore(-1).step == 2
 
 
+def test_shared_files_outlive_a_sandbox():
+    with Sandbox(backend="gvisor", shared={"memory": "python-notes"}) as first:
+        assert first.write("memory/learned", "a fact").raw["trace"]["shared"][0]["version"] == 1
+    with Sandbox(backend="gvisor", shared={"/notes": "python-notes:ro"}) as second:
+        assert second.exec("cat /notes/learned").stdout == "a fact"
+        assert "read-only" in second.edit("/notes/learned", "fact", "myth").stderr
+
+
 def test_a_step_carries_the_models_side(sb):
     agent = {"prompt": "p", "reasoning": "r", "model": "m", "input_tokens": 3, "output_tokens": 4, "cost_usd": 0.5}
     step = sb.exec(["echo", "a b; c"], **agent)
