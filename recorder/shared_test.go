@@ -131,7 +131,7 @@ func TestSharedStepsNeedNoMachineAndAreNeverRolledBack(t *testing.T) {
 	require.NoError(t, err)
 	require.NotNil(t, point, "the resume point outlasts these steps")
 
-	const look = `cat mem/d/f mem/g; echo "[$kept]"; for c in 'touch mem/new' 'rm mem/g' 'chmod 0 mem/g'; do $c 2>&1 | grep -q Read-only || echo "$c"; done`
+	const look = `cat mem/d/f mem/g; echo "[$kept]"; for c in 'touch mem/new' 'rm mem/g' 'tee mem/g'; do $c 2>&1 </dev/null | grep -q Read-only || echo "$c"; done`
 	step := d.Run("a", "sh", look+"; inode=$(stat -c %i mem/g)")
 	require.Equal(t, "1\n2\n3\nsame[yes]\n", step.Stdout)
 	require.Empty(t, append(step.Trace.FilesRead, step.Trace.FilesCreated...))
@@ -139,8 +139,10 @@ func TestSharedStepsNeedNoMachineAndAreNeverRolledBack(t *testing.T) {
 	step = d.Run("a", "sh", look+`; [ $inode = $(stat -c %i mem/g) ]`) // only what changed is sent again
 	require.Equal(t, "new\nsame[yes]\n", step.Stdout)
 	require.Empty(t, append(step.Trace.FilesModified, step.Trace.FilesCreated...))
-	d.Run("a", "sh", "umount mem && echo mine > mem/g")
-	require.Equal(t, "new\nsame[yes]\n", d.Run("a", "sh", look).Stdout)
+	for _, meddling := range []string{"mount -o remount,bind,rw mem && echo mine > mem/d/f && mount -o remount,bind,ro mem", "umount mem && echo mine > mem/g"} {
+		d.Run("a", "sh", meddling)
+		require.Equal(t, "new\nsame[yes]\n", d.Run("a", "sh", look).Stdout)
+	}
 
 	then, err := d.Trial(ctx, first.ID, api.Trial{Exec: api.Exec{Code: "cat mem/d/f; ls mem"}}, quiet)
 	require.NoError(t, err)
@@ -153,6 +155,29 @@ func TestSharedStepsNeedNoMachineAndAreNeverRolledBack(t *testing.T) {
 		require.Equal(t, map[bool]string{false: "full", true: "files"}[how.FilesOnly], stale.Snapshot)
 		require.Equal(t, map[bool]string{false: "new\nsame[yes]\n", true: "new\nsame[]\n"}[how.FilesOnly], d.Run("a", "sh", look).Stdout)
 	}
+}
+
+func TestSharedFilesKeepTheRulesOnSecrets(t *testing.T) {
+	const value = "correct-horse-battery"
+	d, ctx, done := recordertest.NewDaemon(t), t.Context(), done(t)
+	request := sharing("a")
+	request.Secrets = map[string]string{"KEY": value}
+	_, err := d.New(ctx, request, quiet)
+	require.NoError(t, err)
+	require.Contains(t, done(d.Write(ctx, "a", api.Write{Path: "mem/f", Content: "it is " + value}, quiet)).Stderr, "one of this session's secrets")
+
+	_, err = useDatabase(t, d.Store.Dir(), shared.SQLite).Update(ctx, "team", "careless", func(tx *shared.Tx) error {
+		return tx.Put(ctx, shared.File{Path: "/f", Content: []byte(value)})
+	})
+	require.NoError(t, err)
+	require.NotEmpty(t, done(d.List(ctx, "a", api.List{Path: "mem"}, quiet)).Findings, "the step has stored the file")
+	read := done(d.Read(ctx, "a", api.Read{Path: "mem/f"}, quiet))
+	stored, err := d.Store.Step(read.ID)
+	require.NoError(t, err)
+	output, err := stored.Output.Stdout.Read(d.Store)
+	require.NoError(t, err)
+	require.Contains(t, string(output), "KEY")
+	require.NotContains(t, string(output), value)
 }
 
 func TestATriedWriteReachesNoSpace(t *testing.T) {
