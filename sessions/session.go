@@ -41,6 +41,8 @@ type Details struct {
 	Origin *Origin `cbor:",omitzero"`
 	// SharedAs is the ID that the session had in the store it came from, if it came from one.
 	SharedAs string `cbor:",omitzero"`
+	// PulledAs is the name by which a pull finds the session, if that was taken when it arrived.
+	PulledAs string `cbor:",omitzero"`
 }
 
 // Config describes a session's sandbox. Backend is empty if it never had one.

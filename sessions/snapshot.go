@@ -12,6 +12,7 @@ type SnapshotState string
 const (
 	SnapshotPending SnapshotState = "pending" // memory is still being stored
 	SnapshotFull    SnapshotState = "full"
+	SnapshotRemote  SnapshotState = "remote" // memory is fetched when the step is restored
 	SnapshotFiles   SnapshotState = "files"
 	SnapshotNone    SnapshotState = "none"
 )

@@ -30,6 +30,9 @@ func (tx *Tx) AppendAside(sessionID string, step NewStep) (sessions.Step, error)
 		// A parent is still listed as pending if the loss of its snapshot could not be noted.
 		err = tx.exec(`UPDATE steps SET (snapshot, snapshot_note, manifest) =
 			(SELECT iif(snapshot = 'pending', 'files', snapshot), snapshot_note, manifest FROM steps WHERE id = ?) WHERE id = ?`, step.Parent, stored.ID)
+		if err == nil {
+			err = tx.exec(`INSERT OR IGNORE INTO remote_snapshots SELECT ?, remote, entry, manifest, trusted FROM remote_snapshots WHERE step = ?`, stored.ID, step.Parent)
+		}
 	}
 	if err != nil {
 		return sessions.Step{}, err

@@ -98,7 +98,8 @@ func (s *Store) databaseProblems(ctx context.Context) []string {
 	for _, query := range []string{
 		`SELECT integrity_check FROM pragma_integrity_check WHERE integrity_check <> 'ok' LIMIT 10`,
 		`SELECT DISTINCT 'a row of ' || "table" || ' refers to nothing' FROM pragma_foreign_key_check`,
-		`SELECT 'step ' || id || ' has the wrong kind of snapshot' FROM steps WHERE (snapshot = 'full') <> (manifest IS NOT NULL) LIMIT 10`,
+		`SELECT 'step ' || id || ' has the wrong kind of snapshot' FROM steps WHERE (snapshot = 'full') <> (manifest IS NOT NULL)
+			OR (snapshot = 'remote') <> (id IN (SELECT step FROM remote_snapshots)) LIMIT 10`,
 	} {
 		if ctx.Err() != nil {
 			break

@@ -10,6 +10,8 @@ type ReceivedStep struct {
 	sessions.Step
 	// Manifest is the ID of its snapshot among the memory objects, or zero.
 	Manifest object.ID
+	// Remote is set instead if its snapshot is yet to be fetched.
+	Remote *RemoteSnapshot
 }
 
 // Receive adds a session whose steps, from step 0 on, another store recorded.
@@ -54,8 +56,9 @@ func (tx *Tx) Supplement(head string, steps []ReceivedStep) error {
 
 func (tx *Tx) supplement(step ReceivedStep, takenTags map[string]bool) (err error) {
 	if !step.Manifest.IsZero() {
-		err = tx.exec(`UPDATE steps SET snapshot = 'full', snapshot_note = '', snapshot_bytes = ?, manifest = ? WHERE id = ? AND snapshot = 'files'`,
-			step.SnapshotBytes, step.Manifest[:], step.ID)
+		err = tx.ReceiveSnapshot(step)
+	} else if step.Remote != nil {
+		err = tx.offerSnapshot(step.ID, *step.Remote)
 	} else if step.SnapshotNote != "" {
 		err = tx.exec(`UPDATE steps SET snapshot_note = ? WHERE id = ? AND snapshot = 'files' AND snapshot_note = ''`, step.SnapshotNote, step.ID)
 	}
@@ -74,6 +77,12 @@ func (tx *Tx) supplement(step ReceivedStep, takenTags map[string]bool) (err erro
 		}
 	}
 	return err
+}
+
+// ReceiveSnapshot gives a step its manifest, unless it has one. The snapshot's objects must be in this store.
+func (tx *Tx) ReceiveSnapshot(step ReceivedStep) error {
+	return tx.exec(`UPDATE steps SET snapshot = 'full', snapshot_note = '', snapshot_bytes = ?, manifest = ? WHERE id = ? AND snapshot IN ('files', 'remote')`,
+		step.SnapshotBytes, step.Manifest[:], step.ID)
 }
 
 // Holds reports whether a step is on the way to the step head.

@@ -80,6 +80,7 @@ type contents struct {
 
 type arrival struct {
 	store.ReceivedStep
+	listed   listedStep
 	snapshot *sessions.Snapshot
 	held     bool
 }
@@ -129,7 +130,7 @@ func parseCatalog(data []byte) (*contents, error) {
 }
 
 func (c *contents) addStep(listed listedStep) error {
-	step := &arrival{snapshot: listed.Snapshot}
+	step := &arrival{listed: listed, snapshot: listed.Snapshot}
 	if err := decodeUntrusted(listed.Record, &step.Record); err != nil {
 		return err
 	}

@@ -134,6 +134,8 @@ type exporter struct {
 	catalog  catalog
 	listed   map[string]bool // the IDs of steps
 	patience time.Time
+	// unfetched is set once a step's memory has been found to be on a remote.
+	unfetched bool
 }
 
 func (e *exporter) addSession(ctx context.Context, session sessions.Session) error {
@@ -179,6 +181,9 @@ func (e *exporter) addStep(ctx context.Context, step sessions.Step, session sess
 		}
 		if step.Snapshot == sessions.SnapshotPending {
 			e.Warnings = append(e.Warnings, fmt.Sprintf("the memory of %s is not stored yet, and is left out", session.Ref(step.Number)))
+		}
+		if step.Snapshot == sessions.SnapshotRemote && !e.unfetched {
+			e.unfetched, e.Warnings = true, append(e.Warnings, "memory that is still on a remote is not sent from here; `stepwind pull --with-memory` fetches it")
 		}
 		if listed.Snapshot, err = e.store.Snapshot(step.ID); err == nil && listed.Snapshot != nil {
 			e.Snapshots++

@@ -44,38 +44,12 @@ func Import(ctx context.Context, into *store.Store, source Source, options Impor
 	if err != nil {
 		return nil, err
 	}
-	objects := [2]object.Getter{verified{source.Data}, verified{source.Memory}}
-	needs, err := verify(ctx, c, objects)
-	if err != nil {
-		return nil, err
-	}
-
-	data, memory := into.Batch(), into.MemoryBatch()
-	defer data.Close()
-	defer memory.Close()
-	for i, step := range c.steps {
-		if step.Bytes, err = copyObjects(ctx, data, objects[reach.Data], needs[i][reach.Data]); err != nil {
-			return nil, err
-		}
-		if step.snapshot == nil {
-			continue
-		}
-		if step.SnapshotBytes, err = copyObjects(ctx, memory, objects[reach.Memory], needs[i][reach.Memory]); err != nil {
-			return nil, err
-		}
-		step.snapshot.Foreign = !options.Trust
-		manifest, err := codec.Encode(step.snapshot)
-		if err == nil {
-			step.Manifest, err = memory.Put(manifest)
-		}
-		if err != nil {
-			return nil, err
+	for _, step := range c.steps {
+		if step.snapshot != nil {
+			step.snapshot.Foreign = !options.Trust
 		}
 	}
-	if err := memory.Commit(func(*store.Tx) error { return nil }); err != nil {
-		return nil, err
-	}
-	err = data.Commit(func(tx *store.Tx) (err error) {
+	err = c.store(ctx, into, source, nil, func(tx *store.Tx) (err error) {
 		imported, err = receive(ctx, tx, c, options)
 		return err
 	})
@@ -83,6 +57,46 @@ func Import(ctx context.Context, into *store.Store, source Source, options Impor
 		return nil, err
 	}
 	return imported, nil
+}
+
+// store verifies and stores the steps' objects, and commits them with change. Just before that it calls ready, if there is one.
+func (c *contents) store(ctx context.Context, into *store.Store, source Source, ready func() error, change func(*store.Tx) error) error {
+	objects := [2]object.Getter{verified{source.Data}, verified{source.Memory}}
+	needs, err := verify(ctx, c, objects)
+	if err != nil {
+		return err
+	}
+
+	data, memory := into.Batch(), into.MemoryBatch()
+	defer data.Close()
+	defer memory.Close()
+	for i, step := range c.steps {
+		if step.Bytes, err = copyObjects(ctx, data, objects[reach.Data], needs[i][reach.Data]); err != nil {
+			return err
+		}
+		if step.snapshot == nil {
+			continue
+		}
+		if step.SnapshotBytes, err = copyObjects(ctx, memory, objects[reach.Memory], needs[i][reach.Memory]); err != nil {
+			return err
+		}
+		manifest, err := codec.Encode(step.snapshot)
+		if err == nil {
+			step.Manifest, err = memory.Put(manifest)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := memory.Commit(func(*store.Tx) error { return nil }); err != nil {
+		return err
+	}
+	if ready != nil {
+		if err := ready(); err != nil {
+			return err
+		}
+	}
+	return data.Commit(change)
 }
 
 // verified is a source that is not taken at its word.
@@ -210,13 +224,17 @@ func (r receiver) session(listed listedSession) (result Imported, err error) {
 }
 
 func (r receiver) nameFor(listed listedSession) string {
+	return r.contents.nameFor(listed, r.options.Name)
+}
+
+func (c *contents) nameFor(listed listedSession, chosen string) string {
 	switch {
-	case r.options.Name == "":
+	case chosen == "":
 		return listed.Name
-	case len(r.contents.sessions) == 1:
-		return r.options.Name
+	case len(c.sessions) == 1:
+		return chosen
 	}
-	return r.options.Name + "-" + listed.Name
+	return chosen + "-" + listed.Name
 }
 
 func (r receiver) detailsFor(listed listedSession) sessions.Details {

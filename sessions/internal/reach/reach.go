@@ -78,7 +78,9 @@ func (w *Walker) Step(record sessions.Record) (first error) {
 	if w.fatal != nil {
 		return w.fatal
 	}
-	first = w.note(first, w.trace(record))
+	if first == nil || !w.Untrusted { // else the trace has not been found safe to decode
+		first = w.note(first, w.trace(record))
+	}
 	for _, view := range record.Shared {
 		first = w.note(w.note(first, w.tree(view.Files, anyHeight).err), w.tree(view.Seen, anyHeight).err)
 	}
@@ -105,6 +107,9 @@ func (w *Walker) Snapshot(snapshot sessions.Snapshot) (first error) {
 	}
 	return first
 }
+
+// Blob walks a blob of data that no step refers to.
+func (w *Walker) Blob(b blob.Blob) error { return w.note(nil, w.blob(Data, b)) }
 
 // ResumePoint walks a resume point's files and snapshot.
 func (w *Walker) ResumePoint(point sessions.ResumePoint) error {
