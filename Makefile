@@ -33,6 +33,7 @@ test-full:
 test-here: build
 	@store=$$(mktemp -d); $(BIN)/stepwind doctor --store $$store | sed -n 's/^no  *qemu  */QEMU is NOT tested: /p'; rm -rf $$store
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || echo "PostgreSQL is NOT tested: it is not installed, so shared paths run on SQLite alone"
+	@command -v weed >/dev/null || echo "S3 is NOT tested: SeaweedFS (weed) is not on PATH; remotes are tested only as directories"
 	go test -timeout 18m -skip '^TestFirecracker$$' $(TESTFLAGS) ./...
 
 test-firecracker: build kvmhost
@@ -51,9 +52,9 @@ SEED ?= 1
 soak: build
 	go test -count 1 -timeout 1h -v -run TestSoak ./recorder/internal/soak -kills $(KILLS) -seed $(SEED)
 
-# Writes the store and the bundle that every later version must open. Never run it for a format that has been released.
+# Writes the store, the bundle and the remote that every later version must open. Never run it for a format that has been released.
 fixtures:
-	go test -count 1 -run TestEveryFixtureOpens ./sessions/bundle -write-fixtures
+	go test -count 1 -run TestEveryFixtureOpens ./sessions/bundle ./sessions/remote -write-fixtures
 
 # One package at a time, so that they do not disturb each other's figures.
 bench: build kvmhost

@@ -14,8 +14,6 @@ import (
 
 // This file has what it takes to run a session that came from another store.
 
-var errForeign = errors.New("it came from another store, and is input to the runtime on this machine: if you trust its sender, restore it with --trust")
-
 // openImage opens a session's image. It fetches nothing, since the name may be a stranger's choice.
 func (r *Recorder) openImage(ctx context.Context, config sessions.Config, listener api.Listener) (*image.Image, error) {
 	img, err := r.images.Open(config.ImageID)

@@ -47,7 +47,7 @@ func (r *Recorder) Forward(ctx context.Context, ref string, request api.Forward,
 
 // serverAt returns the address, inside the sandbox, of what was listening on a port after a step.
 func (r *Recorder) serverAt(ctx context.Context, at sessions.Position, number int) (none netip.AddrPort, err error) {
-	if _, lost, err := r.pointAt(ctx, at, api.Revive{}); err != nil {
+	if _, lost, err := r.pointAt(ctx, at, api.Revive{}, api.Listener{}); err != nil {
 		return none, err
 	} else if lost != "" {
 		return none, sessions.Errorf(sessions.ErrInvalid, "%s; branch from it and start the server again", lost)

@@ -119,7 +119,7 @@ func (r *Recorder) DeleteSnapshot(ctx context.Context, ref string, listener api.
 	if err != nil {
 		return step, err
 	}
-	if step.Snapshot != sessions.SnapshotFull {
+	if step.Snapshot != sessions.SnapshotFull && step.Snapshot != sessions.SnapshotRemote {
 		return step, sessions.Errorf(sessions.ErrNotFound, "%s has no memory snapshot; `stepwind snapshot list %s` shows those there are", at, at.Session.Name)
 	}
 	// During a collection, a machine that is starting from it could have read it and not yet pinned it.

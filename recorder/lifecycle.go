@@ -39,7 +39,7 @@ func (r *Recorder) wake(ctx context.Context, s *seat, head sessions.Position, li
 		return nil, err
 	}
 	if from == nil {
-		point, lost, err := r.pointAt(ctx, head, api.Revive{})
+		point, lost, err := r.pointAt(ctx, head, api.Revive{}, listener)
 		if err != nil {
 			return nil, withCure(err, head, "restore "+head.Session.Name)
 		}

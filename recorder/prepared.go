@@ -21,7 +21,7 @@ const preparedLife = 2 * time.Minute
 
 // Prepare restores a step's machine and leaves it paused, so that a restore,
 // branch or trial of that step starts at once. It is only a guess, so it stops
-// no other machine, and loads no memory that came from another store.
+// no other machine, fetches nothing, and loads no memory that came from another store.
 func (r *Recorder) Prepare(ctx context.Context, ref string) (api.Prepared, error) {
 	ctx, done, err := r.begin(ctx)
 	if err != nil {
@@ -29,7 +29,7 @@ func (r *Recorder) Prepare(ctx context.Context, ref string) (api.Prepared, error
 	}
 	defer done()
 	at, err := sessions.Resolve(r.store, ref)
-	if err != nil || r.standby.limit <= 0 {
+	if err != nil || r.standby.limit <= 0 || at.Step.Snapshot == sessions.SnapshotRemote {
 		return api.Prepared{}, err
 	}
 	release, err := r.store.Hold() // until the machine has pinned what it starts from
@@ -37,7 +37,7 @@ func (r *Recorder) Prepare(ctx context.Context, ref string) (api.Prepared, error
 		return api.Prepared{}, err
 	}
 	defer release()
-	from, _, err := r.pointAt(ctx, at, api.Revive{})
+	from, _, err := r.pointAt(ctx, at, api.Revive{}, api.Listener{})
 	if err != nil || from.Snapshot == nil {
 		return api.Prepared{}, nil // the restore itself will say why
 	}

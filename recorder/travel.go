@@ -10,6 +10,7 @@ import (
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
+	"github.com/stepwind/stepwind/sessions/remote"
 	"github.com/stepwind/stepwind/sessions/store"
 )
 
@@ -158,7 +159,7 @@ func (r *Recorder) revive(ctx context.Context, at sessions.Position, how api.Rev
 		return nil, err
 	}
 	defer release()
-	from, lost, err := r.pointAt(ctx, at, how)
+	from, lost, err := r.pointAt(ctx, at, how, listener)
 	if err != nil {
 		return nil, withCure(err, at, command)
 	}
@@ -195,7 +196,7 @@ func (r *Recorder) revive(ctx context.Context, at sessions.Position, how api.Rev
 
 // pointAt returns what a step's machine starts from, once its snapshot is
 // stored. If the step has no memory to give, lost is a notice that says so.
-func (r *Recorder) pointAt(ctx context.Context, at sessions.Position, how api.Revive) (point sessions.ResumePoint, lost string, err error) {
+func (r *Recorder) pointAt(ctx context.Context, at sessions.Position, how api.Revive, listener api.Listener) (point sessions.ResumePoint, lost string, err error) {
 	if !at.Step.HasFiles {
 		return point, "", sessions.Errorf(sessions.ErrInvalid, "%s was not recorded in a sandbox, so it has no machine: give it one with `stepwind rerun %s --name NAME`", at, at.Session.Name)
 	}
@@ -206,11 +207,14 @@ func (r *Recorder) pointAt(ctx context.Context, at sessions.Position, how api.Re
 	if err != nil {
 		return point, "", err
 	}
-	if point.Snapshot, err = r.store.Snapshot(step.ID); err != nil {
+	if err = remote.FetchMemory(ctx, r.store, at, how.Trust, remote.Listener{Notice: listener.Say}); err == nil {
+		point.Snapshot, err = r.store.Snapshot(step.ID)
+	}
+	if err != nil {
 		return point, "", &memoryError{err}
 	}
 	if point.Snapshot != nil && point.Snapshot.Foreign && !how.Trust {
-		return point, "", &memoryError{errForeign}
+		return point, "", &memoryError{remote.ErrForeign}
 	}
 	if point.Snapshot == nil {
 		lost = fmt.Sprintf("%s has only its files (%s), so its processes and variables are lost", at, cmp.Or(step.SnapshotNote, "no memory was stored"))

@@ -12,6 +12,7 @@ import (
 	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
+	"github.com/stepwind/stepwind/sessions/remote"
 )
 
 // listedSession adds what only the daemon knows.
@@ -23,16 +24,24 @@ type listedSession struct {
 
 func (a *app) listCommand() *cobra.Command {
 	var where []string
+	var address string
+	var paging remote.ListOptions
 	command := &cobra.Command{
 		Use:   "list",
 		Short: "List sessions, the most recently changed first",
 		Example: `  stepwind list
-  stepwind list --where model=small --where verdict=fail --json`,
+  stepwind list --where model=small --where verdict=fail --json
+  stepwind list --remote s3://team/runs --limit 50 --after ci-1200`,
 		Args: takes(),
 		RunE: with(a.client, func(command *cobra.Command, _ []string, c *client.Client) error {
 			wanted, err := parsePairs("where", where)
 			if err != nil {
 				return err
+			}
+			if paging.Where = wanted; command.Flags().Changed("remote") {
+				return a.listRemote(command.Context(), address, paging)
+			} else if paging.After != "" || paging.Limit != 0 {
+				return usagef("--limit and --after page through a remote: add --remote REMOTE")
 			}
 			reader, err := a.reader()
 			if err != nil {
@@ -54,6 +63,9 @@ func (a *app) listCommand() *cobra.Command {
 		}),
 	}
 	command.Flags().StringArrayVar(&where, "where", nil, "keep sessions with this label, name, backend, image or verdict, as `KEY=VALUE`; repeatable")
+	command.Flags().StringVar(&address, "remote", "", "list the sessions of this `REMOTE`, by name")
+	command.Flags().IntVar(&paging.Limit, "limit", 0, "with --remote, stop after `N` sessions")
+	command.Flags().StringVar(&paging.After, "after", "", "with --remote, start after this `NAME`")
 	return command
 }
 

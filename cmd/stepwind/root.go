@@ -69,7 +69,11 @@ A REF names a step: NAME (the head), NAME@3, NAME@-1, NAME@TAG or a step id.`,
 		a.lsCommand(),
 		a.catCommand(),
 		a.exportCommand(),
+	)
+	group("Share",
 		a.bundleCommand(),
+		a.pushCommand(),
+		a.pullCommand(),
 	)
 	group("Go back",
 		a.restoreCommand(),

@@ -36,6 +36,9 @@ again, and nothing is lost: the later steps are kept as a session named NAME.1.`
 		Args:              takes("REF"),
 		ValidArgsFunction: a.completeRefs(1),
 		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
+			if err := a.fetchMemory(command.Context(), args[0], how); err != nil {
+				return err
+			}
 			restored, err := c.Restore(command.Context(), args[0], how, a.notices())
 			if err != nil {
 				return err
@@ -63,6 +66,9 @@ func (a *app) branchCommand() *cobra.Command {
 		ValidArgsFunction: a.completeRefs(1),
 		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
 			request.Name = args[1]
+			if err := a.fetchMemory(command.Context(), args[0], request.Revive); err != nil {
+				return err
+			}
 			branch, err := c.Branch(command.Context(), args[0], request, a.notices())
 			if err != nil {
 				return err

@@ -183,7 +183,7 @@ func (s Search) begin(ctx context.Context) (*run, error) {
 }
 
 func (r *run) hasMemory(step sessions.Step) bool {
-	return !r.FilesOnly && (step.Snapshot == sessions.SnapshotFull || step.Snapshot == sessions.SnapshotPending)
+	return !r.FilesOnly && step.Snapshot != sessions.SnapshotFiles && step.Snapshot != sessions.SnapshotNone
 }
 
 // lastJudged returns the last step that the check does not skip.

@@ -103,6 +103,8 @@ func snapshotSummary(step sessions.Step) string {
 		return "snapshot +" + termtext.Bytes(step.Bytes+step.SnapshotBytes)
 	case sessions.SnapshotPending:
 		return "storing the snapshot"
+	case sessions.SnapshotRemote:
+		return "snapshot on a remote"
 	case sessions.SnapshotFiles:
 		return "snapshot of files only"
 	}

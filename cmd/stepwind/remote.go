@@ -1,0 +1,222 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/stepwind/stepwind/diffview/termtext"
+	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/importer"
+	"github.com/stepwind/stepwind/sessions/jsonview"
+	"github.com/stepwind/stepwind/sessions/remote"
+	"github.com/stepwind/stepwind/sessions/store"
+)
+
+const remoteHelp = `
+
+A REMOTE is s3://BUCKET/PREFIX or the path of a directory. A bucket takes AWS's usual credentials
+and settings, or ?endpoint=URL, region=NAME and profile=NAME after its address.`
+
+func (a *app) pushCommand() *cobra.Command {
+	var options remote.PushOptions
+	command := &cobra.Command{
+		Use:   "push REMOTE SESSION...",
+		Short: "Send sessions to a bucket or a directory, for others to pull",
+		Long: `Send what a remote lacks of some sessions. Any number of machines can push at once, a push that is
+cut short goes on when it is run again, and a name that has diverged is never overwritten.
+
+Memory snapshots are left out unless you ask, since they can hold any secret that the sandbox saw.` + remoteHelp,
+		Example: `  stepwind push s3://team/runs fix fix.1
+  stepwind push s3://team/runs agent --name ci-1234 --with-memory
+  stepwind push /mnt/shared/runs fix`,
+		Args: takes("REMOTE", "SESSION..."),
+		ValidArgsFunction: func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+			if len(args) == 0 {
+				return nil, cobra.ShellCompDirectiveFilterDirs
+			}
+			return a.completeRefs(len(args))(command, args[1:], typed)
+		},
+		RunE: with(a.store, func(command *cobra.Command, args []string, s *store.Store) error {
+			listener, done := a.transferListener()
+			r, err := remote.Open(args[0], listener)
+			if err != nil {
+				return err
+			}
+			pushed, err := r.Push(command.Context(), s, args[1:], options)
+			if done(); err != nil && (len(pushed.Sessions) == 0 || a.json) {
+				return err
+			}
+			return errors.Join(err, a.print(pushed, func(p *page) {
+				rows := p.headings("NAME", "STEPS", "SNAPSHOTS", "PUSHED")
+				for _, session := range pushed.Sessions {
+					rows = append(rows, []string{p.paint(bold, session.Name), fmt.Sprint(session.Steps), fmt.Sprint(session.Snapshots), string(session.Status)})
+				}
+				p.table(rows)
+				p.linef("sent %s in %s", termtext.Bytes(pushed.Bytes), termtext.Count(pushed.Packs, "pack"))
+			}))
+		}),
+	}
+	flags := command.Flags()
+	flags.StringVar(&options.Name, "name", "", "the session's `NAME` on the remote, or a prefix if there are several")
+	flags.BoolVar(&options.WithMemory, "with-memory", false, "include memory snapshots, with whatever secrets they hold")
+	flags.BoolVar(&options.AllowSecrets, "allow-secrets", false, "send the sessions even if they hold a secret, or what looks like a credential")
+	return command
+}
+
+func (a *app) pullCommand() *cobra.Command {
+	var options remote.PullOptions
+	command := &cobra.Command{
+		Use:   "pull REMOTE SESSION...",
+		Short: "Fetch sessions from a bucket or a directory",
+		Long: `Fetch and verify the steps and files of some sessions. A step's memory, if it was pushed, is
+fetched when that step is restored, which needs --trust.
+
+Pulling again moves a session on that has grown. If yours has steps of its own, it stays as it is,
+and the remote's arrives as NAME.1.` + remoteHelp,
+		Example: `  stepwind pull s3://team/runs ci-1234
+  stepwind pull /mnt/shared/runs fix --with-memory --trust`,
+		Args: takes("REMOTE", "SESSION..."),
+		RunE: with(a.store, func(command *cobra.Command, args []string, s *store.Store) error {
+			listener, done := a.transferListener()
+			r, err := remote.Open(args[0], listener)
+			if err != nil {
+				return err
+			}
+			options.Stop = func(session sessions.Session) error { return a.stopIfLive(command.Context(), session, listener.Notice) }
+			pulled, err := r.Pull(command.Context(), s, args[1:], options)
+			if done(); err != nil {
+				return err
+			}
+			var imported []importer.Imported
+			for _, session := range pulled.Sessions {
+				if imported = append(imported, importer.Imported{Session: session.Session, Existed: session.Existed, Added: session.Added}); session.Wanted != "" {
+					a.sayf("your %s %s, so the remote's is %s", session.Wanted, session.Apart, session.Name)
+				}
+			}
+			a.sayf("fetched %s", termtext.Bytes(pulled.Bytes))
+			return a.printImported(imported)
+		}),
+	}
+	flags := command.Flags()
+	flags.StringVar(&options.Name, "name", "", "the session's `NAME` here, or a prefix if there are several")
+	flags.BoolVar(&options.WithMemory, "with-memory", false, "fetch every memory snapshot now, for work without the remote")
+	flags.BoolVar(&options.Trust, "trust", false, "trust the sessions' memory snapshots, so that restoring them needs no --trust")
+	return command
+}
+
+func (a *app) stopIfLive(ctx context.Context, session sessions.Session, say func(string)) error {
+	c, err := a.client()
+	if err != nil {
+		return err
+	}
+	status, err := c.Status(ctx)
+	if slices.ContainsFunc(status.Machines, func(m api.Machine) bool { return m.SessionID == session.ID }) {
+		say(fmt.Sprintf("stopping the machine of %s, which the remote's is ahead of", session.Name))
+		_, err = c.Stop(ctx, session.ID)
+	}
+	return err
+}
+
+// fetchMemory fetches a step's memory with this shell's credentials, which a recorder that was
+// started from another may lack. What it cannot start on is left for the recorder to explain.
+func (a *app) fetchMemory(ctx context.Context, ref string, how api.Revive) error {
+	s, err := a.store()
+	if err != nil || how.FilesOnly {
+		return nil
+	}
+	at, err := sessions.Resolve(s, ref)
+	if err != nil {
+		return nil
+	}
+	listener, done := a.transferListener()
+	defer done()
+	if err = remote.FetchMemory(ctx, s, at, how.Trust, listener); err == nil || errors.Is(err, remote.ErrForeign) {
+		return nil
+	}
+	return fmt.Errorf("%w; --files-only starts afresh with the step's files", err)
+}
+
+// transferListener keeps progress to one line on a terminal, which done clears.
+func (a *app) transferListener() (listener remote.Listener, done func()) {
+	if !isTerminal(a.stderr) {
+		return remote.Listener{Notice: a.say}, func() {}
+	}
+	draw := func(line string) { fmt.Fprint(a.stderr, "\r\x1b[K", line) }
+	return remote.Listener{Progress: draw, Notice: func(notice string) {
+		draw("")
+		a.say(notice)
+	}}, func() { draw("") }
+}
+
+// remoteSession is a session on a remote. Its "updated" is when it was pushed.
+type remoteSession struct {
+	jsonview.Session
+	Parent    string `json:"parent,omitempty"`
+	Snapshots int    `json:"memory_snapshots"`
+	Diverged  bool   `json:"diverged"`
+}
+
+// listRemote prints each page as it arrives. JSON waits for the last, so that it is whole.
+func (a *app) listRemote(ctx context.Context, address string, options remote.ListOptions) error {
+	if options.Limit < 0 {
+		return usagef("--limit cannot be negative")
+	}
+	r, err := remote.Open(address, remote.Listener{Notice: a.say})
+	if err != nil {
+		return err
+	}
+	var all []remoteSession
+	shown := 0
+	for listed, failure := range r.List(ctx, options) {
+		if err = failure; err != nil {
+			break
+		}
+		views := make([]remoteSession, len(listed))
+		for i, s := range listed {
+			if views[i] = (remoteSession{jsonview.NewSession(s.Session), s.From, s.Snapshots, s.Diverged}); s.From != "" {
+				views[i].ForkStep = &s.Fork
+			}
+		}
+		if shown += len(views); a.json {
+			all = append(all, views...)
+		} else if err := a.printText(func(p *page) { p.remoteSessions(views, shown == len(views)) }); err != nil {
+			return err
+		}
+	}
+	if a.json && (err == nil || shown > 0) {
+		return errors.Join(err, a.printJSON(jsonview.List(all)))
+	}
+	if err == nil && shown == 0 {
+		a.say("no session matches")
+	}
+	return err
+}
+
+func (p *page) remoteSessions(views []remoteSession, withHeadings bool) {
+	rows := p.headings("NAME", "STEPS", "OUTCOME", "SNAPSHOTS", "BACKEND", "PUSHED", "FROM", "TASK")
+	for _, s := range views {
+		name, from := p.paint(bold, s.Name), ""
+		if s.Diverged {
+			name += p.paint(yellow, " (diverged)")
+		}
+		if s.ForkStep != nil {
+			from = fmt.Sprint(s.Parent, "@", *s.ForkStep)
+		}
+		rows = append(rows, []string{
+			name, fmt.Sprint(s.Steps), p.outcome(s.Session), fmt.Sprint(s.Snapshots),
+			termtext.Fit(termtext.Line(cmp.Or(s.Backend, "-")), 16), humanize.Time(s.Updated), from, gist(s.Task),
+		})
+	}
+	for i, line := range p.lines(rows) {
+		if i > 0 || withHeadings {
+			p.linef("%s", line)
+		}
+	}
+}

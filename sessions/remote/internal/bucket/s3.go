@@ -1,0 +1,206 @@
+package bucket
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/minio/minio-go/v7"
+
+	"github.com/stepwind/stepwind/sessions/object"
+)
+
+const (
+	// attempts at a request are spread over about 10 s.
+	attempts   = 7
+	firstPause = 200 * time.Millisecond
+	// attemptLimit ends a request that has stalled. None carries more than about 24 MiB.
+	attemptLimit = 10 * time.Minute
+	listPage     = 1000
+)
+
+type s3 struct {
+	settings
+	notice func(string)
+	// connect looks for credentials, which can take a request of its own.
+	connect func() (*minio.Core, error)
+	// anonymous is set by connect.
+	anonymous bool
+}
+
+func openS3(address string, notice func(string)) (Bucket, error) {
+	found, err := readSettings(address)
+	if err != nil {
+		return nil, err
+	}
+	b := &s3{settings: found, notice: notice}
+	b.connect = sync.OnceValues(func() (*minio.Core, error) {
+		keys, err := b.source().credentials()
+		if err != nil {
+			return nil, err
+		}
+		b.anonymous = keys == nil
+		// The client's own retries would not cover a reply that breaks off.
+		options := &minio.Options{Creds: keys, Secure: true, Region: b.region, MaxRetries: 1}
+		if b.endpoint == nil {
+			return minio.NewCore("s3.amazonaws.com", options)
+		}
+		options.Secure = b.endpoint.Scheme == "https"
+		return minio.NewCore(b.endpoint.Host, options)
+	})
+	return b, nil
+}
+
+func (b *s3) Read(ctx context.Context, key string, offset, length int64) (data []byte, err error) {
+	var options minio.GetObjectOptions
+	if err := options.SetRange(offset, offset+length-1); err != nil {
+		return nil, err
+	}
+	err = b.retry(ctx, "read "+key, func(ctx context.Context, client *minio.Core) error {
+		body, _, _, err := client.GetObject(ctx, b.bucket, b.prefix+key, options)
+		if minio.ToErrorResponse(err).StatusCode == http.StatusRequestedRangeNotSatisfiable {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		defer body.Close()
+		data, err = io.ReadAll(io.LimitReader(body, length))
+		return err
+	})
+	return data, err
+}
+
+func (b *s3) Write(ctx context.Context, key string, data []byte) error {
+	return b.put(ctx, key, data, minio.PutObjectOptions{})
+}
+
+func (b *s3) Create(ctx context.Context, key string, data []byte) error {
+	var options minio.PutObjectOptions
+	options.SetMatchETagExcept("*")
+	err := b.put(ctx, key, data, options)
+	if reply, ok := errors.AsType[minio.ErrorResponse](err); ok && reply.StatusCode == http.StatusNotImplemented {
+		return b.Write(ctx, key, data)
+	}
+	return err
+}
+
+// put signs the body's hash, so that the server refuses what was damaged on the way.
+func (b *s3) put(ctx context.Context, key string, data []byte, options minio.PutObjectOptions) error {
+	options.DisableContentSha256 = true // that is, no signed chunks, which not every server reads
+	sum := object.Sum(data).String()
+	return b.retry(ctx, "write "+key, func(ctx context.Context, client *minio.Core) error {
+		_, err := client.PutObject(ctx, b.bucket, b.prefix+key, bytes.NewReader(data), int64(len(data)), "", sum, options)
+		return err
+	})
+}
+
+func (b *s3) List(ctx context.Context, prefix, after string) iter.Seq2[File, error] {
+	return func(yield func(File, error) bool) {
+		for {
+			page, err := b.page(ctx, prefix, after)
+			for _, file := range page {
+				if file.Key <= after {
+					err = errors.New("the server lists its files out of order")
+					break
+				}
+				if after = file.Key; !yield(file, nil) {
+					return
+				}
+			}
+			if err != nil {
+				yield(File{}, err)
+			}
+			if err != nil || len(page) < listPage {
+				return
+			}
+		}
+	}
+}
+
+func (b *s3) page(ctx context.Context, prefix, after string) (page []File, err error) {
+	options := minio.ListObjectsOptions{Prefix: b.prefix + prefix, Recursive: true, MaxKeys: listPage}
+	if after != "" {
+		options.StartAfter = b.prefix + after
+	}
+	err = b.retry(ctx, "list "+prefix, func(ctx context.Context, client *minio.Core) error {
+		page = nil
+		for item := range client.ListObjectsIter(ctx, b.bucket, options) {
+			if item.Err != nil {
+				return item.Err
+			}
+			if page = append(page, File{strings.TrimPrefix(item.Key, b.prefix), item.Size, item.LastModified}); len(page) == listPage {
+				break
+			}
+		}
+		return ctx.Err() // which ends a listing without a word
+	})
+	if err != nil {
+		return nil, err
+	}
+	return page, nil
+}
+
+func (b *s3) retry(ctx context.Context, what string, request func(context.Context, *minio.Core) error) error {
+	client, err := b.connect()
+	if err != nil {
+		return err
+	}
+	for attempt := 1; ; attempt++ {
+		limited, cancel := context.WithTimeout(ctx, attemptLimit)
+		err := request(limited, client)
+		cancel()
+		switch {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case !passing(err) || attempt == attempts:
+			return fmt.Errorf("%s: %w", what, b.explain(err))
+		case attempt == 1:
+			b.notice(fmt.Sprintf("could not %s, and will try again: %.300v", what, err))
+		}
+		pause := firstPause << (attempt - 1)
+		select {
+		case <-time.After(pause/2 + rand.N(pause/2)):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// passing reports whether the same request might yet succeed.
+func passing(err error) bool {
+	if reply, ok := errors.AsType[minio.ErrorResponse](err); ok {
+		return reply.StatusCode >= 500 && reply.StatusCode != http.StatusNotImplemented ||
+			reply.StatusCode == http.StatusTooManyRequests || reply.StatusCode == http.StatusRequestTimeout ||
+			slices.Contains([]string{"RequestTimeout", "ConditionalRequestConflict", "XAmzContentSHA256Mismatch"}, reply.Code)
+	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return !untrusted && !errors.Is(err, http.ErrSchemeMismatch)
+}
+
+func (b *s3) explain(err error) error {
+	switch reply := minio.ToErrorResponse(err); {
+	case reply.Code == "NoSuchBucket":
+		return fmt.Errorf("there is no bucket named %s: create it first", b.bucket)
+	case reply.StatusCode == http.StatusNotFound:
+		return fs.ErrNotExist
+	case reply.StatusCode == http.StatusPreconditionFailed:
+		return fs.ErrExist
+	case reply.StatusCode == http.StatusForbidden && b.anonymous:
+		return errors.New("access is denied, and no credentials were found: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE")
+	case reply.StatusCode == http.StatusForbidden:
+		return fmt.Errorf("the server refuses these credentials: %w", err)
+	}
+	return err
+}
