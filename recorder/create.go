@@ -173,7 +173,7 @@ func (r *Recorder) findImage(ctx context.Context, ref string, listener api.Liste
 	}
 	found, err := r.images.Find(ref)
 	if err != nil {
-		return nil, sessions.Errorf(sessions.ErrNotFound, "%w", err)
+		return nil, sessions.Errorf(sessions.ErrNotFound, "%w; run `stepwind image add` on the recorder's host", err)
 	}
 	return r.images.Open(found.ID)
 }

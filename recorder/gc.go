@@ -65,6 +65,9 @@ func (r *Recorder) GC(ctx context.Context, request api.GC, listener api.Listener
 	// Others may have been writing, which is no reason to report less than was freed.
 	collected.FreedBytes = max(before.total-collected.StoreBytes, result.Freed+spare, 0)
 	collected.OverBudget = request.MaxBytes > 0 && collected.StoreBytes > request.MaxBytes
+	if err == nil {
+		collected.BudgetBytes, err = r.store.Budget()
+	}
 	return collected, err
 }
 

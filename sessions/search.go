@@ -38,7 +38,7 @@ type Query struct {
 	// Limit keeps only so many of the newest hits. Zero keeps all.
 	Limit int
 	// Progress, if set, hears how the index catches up with new steps.
-	Progress func(done, total int)
+	Progress func(done, total int) `cbor:"-"`
 }
 
 // Check says why the query cannot be run, if it cannot.

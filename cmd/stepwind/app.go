@@ -5,9 +5,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/stepwind/stepwind/recorder"
 	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/store"
+	"github.com/stepwind/stepwind/vmm/image"
 )
 
 // app holds what all commands share. The store and the client are opened on first use.
@@ -16,9 +18,13 @@ type app struct {
 	storeDir              string
 	json                  bool
 	masking               masking
+	// given is what the flags say of a server, and running is the command's path.
+	given   client.Server
+	running string
 
 	openStore  *store.Store
 	openClient *client.Client
+	openReader *client.Reader
 }
 
 func newApp() *app { return &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr} }
@@ -35,6 +41,9 @@ func with[T any](open func() (T, error), run func(*cobra.Command, []string, T) e
 }
 
 func (a *app) dir() (string, error) {
+	if a.remote() {
+		return "", a.needsStore()
+	}
 	if a.storeDir != "" {
 		return a.storeDir, nil
 	}
@@ -52,31 +61,59 @@ func (a *app) store() (*store.Store, error) {
 	return a.openStore, err
 }
 
+// recordings are a store's exact contents, here or on a server.
+type recordings interface {
+	sessions.Reader
+	sessions.Searcher
+}
+
+func (a *app) recordings() (recordings, error) {
+	if a.remote() {
+		return a.remoteReader()
+	}
+	return a.store()
+}
+
 // reader is for looking, which needs no daemon.
 func (a *app) reader() (sessions.Reader, error) {
-	s, err := a.store()
+	exact, err := a.recordings()
 	if err != nil {
 		return nil, err
 	}
-	return a.masking.over(s), nil
+	return a.masking.over(exact), nil
 }
 
-func (a *app) searcher() (sessions.Searcher, error) { return a.store() }
+// imageFiles returns the images to look into. It is nil with a server, whose reader has them.
+func (a *app) imageFiles() *image.Cache {
+	dir, err := a.dir()
+	if err != nil {
+		return nil
+	}
+	return recorder.Images(dir)
+}
 
 // client is for whatever runs a machine or changes a session.
-func (a *app) client() (*client.Client, error) {
-	if a.openClient != nil {
-		return a.openClient, nil
+func (a *app) client() (c *client.Client, err error) {
+	switch {
+	case a.openClient != nil:
+	case a.remote():
+		a.openClient, err = a.connect()
+	default:
+		a.openClient, err = a.localClient()
 	}
+	return a.openClient, err
+}
+
+func (a *app) localClient() (*client.Client, error) {
 	dir, err := a.dir()
 	if err != nil {
 		return nil, err
 	}
 	program, err := os.Executable()
-	if err == nil {
-		a.openClient, err = client.New(dir, client.Options{Program: program})
+	if err != nil {
+		return nil, err
 	}
-	return a.openClient, err
+	return client.New(dir, client.Options{Program: program})
 }
 
 // resolve finds the step that a ref names.

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -8,7 +9,6 @@ import (
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/sessions/bundle"
 	"github.com/stepwind/stepwind/sessions/jsonview"
-	"github.com/stepwind/stepwind/sessions/store"
 	"github.com/stepwind/stepwind/sessions/transfer"
 )
 
@@ -36,14 +36,14 @@ Memory snapshots are left out unless you ask, since they can hold any secret tha
   stepwind bundle fix -o - | ssh build stepwind import -`,
 		Args:              takes("SESSION..."),
 		ValidArgsFunction: a.completeRefs(transfer.MaxSessions),
-		RunE: with(a.store, func(command *cobra.Command, names []string, s *store.Store) error {
+		RunE: with(a.recordings, func(command *cobra.Command, names []string, s recordings) error {
 			if path == "" {
 				return usagef("bundle needs a file to write: add -o FILE")
 			}
 			if path == "-" && (a.json || isTerminal(a.stdout)) {
 				return usagef("-o - writes the bundle to standard output, which must be a pipe or a file, without --json")
 			}
-			export, err := transfer.Prepare(command.Context(), s, names, options)
+			export, err := a.prepareExport(command.Context(), names, options)
 			if err != nil {
 				return err
 			}
@@ -75,4 +75,11 @@ Memory snapshots are left out unless you ask, since they can hold any secret tha
 	command.Flags().BoolVar(&options.WithMemory, "with-memory", false, "include memory snapshots, with whatever secrets they hold")
 	command.Flags().BoolVar(&options.AllowSecrets, "allow-secrets", false, "write the bundle although it holds secrets, or what looks like credentials")
 	return command
+}
+
+func (a *app) prepareExport(ctx context.Context, names []string, options transfer.ExportOptions) (*transfer.Export, error) {
+	if a.remote() {
+		return a.openReader.Prepare(ctx, names, options)
+	}
+	return transfer.Prepare(ctx, a.openStore, names, options)
 }

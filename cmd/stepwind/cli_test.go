@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,6 +17,8 @@ import (
 type cli struct {
 	*recordertest.Daemon
 	t *testing.T
+	// env, if it is set, says where the store is, in place of --store.
+	env []string
 }
 
 type outcome struct {
@@ -23,9 +26,19 @@ type outcome struct {
 	code           int
 }
 
-func newCLI(t *testing.T) cli { return cli{recordertest.NewDaemon(t), t} }
+func newCLI(t *testing.T) cli { return cli{Daemon: recordertest.NewDaemon(t), t: t} }
+
+func (c cli) with(env ...string) cli {
+	c.env = slices.Concat(c.env, env)
+	return c
+}
 
 func (c cli) command(args ...string) *exec.Cmd {
+	if c.env != nil {
+		command := exec.Command(c.Program, args...)
+		command.Env = append(command.Environ(), c.env...)
+		return command
+	}
 	return exec.Command(c.Program, append([]string{"--store", c.Store.Dir()}, args...)...)
 }
 

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stepwind/stepwind/diffview/termtext"
-	"github.com/stepwind/stepwind/recorder"
 	"github.com/stepwind/stepwind/recorder/files"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 	"github.com/stepwind/stepwind/sessions/tree"
@@ -23,7 +22,7 @@ func (a *app) filesAt(ref string) (*files.View, error) {
 	if err != nil {
 		return nil, err
 	}
-	return files.Open(reader, recorder.Images(a.openStore.Dir()), at)
+	return files.Open(reader, a.imageFiles(), at)
 }
 
 func (a *app) lsCommand() *cobra.Command {

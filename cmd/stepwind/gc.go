@@ -40,10 +40,7 @@ func (f *ageFlag) Set(text string) error {
 	return nil
 }
 
-type gcResult struct {
-	api.Collected
-	BudgetBytes int64 `json:"budget_bytes"`
-}
+type gcResult struct{ api.Collected }
 
 func (a *app) gcCommand() *cobra.Command {
 	var request api.GC
@@ -88,13 +85,6 @@ It is safe while others record, and safe to interrupt.`,
 			}
 			var result gcResult
 			if result.Collected, err = c.GC(command.Context(), request, a.notices()); err != nil {
-				return err
-			}
-			s, err := a.store()
-			if err == nil {
-				result.BudgetBytes, err = s.Budget()
-			}
-			if err != nil {
 				return err
 			}
 			if result.OverBudget {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/recorder"
+	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 	"github.com/stepwind/stepwind/vmm/image"
 )
@@ -52,8 +53,12 @@ func (a *app) imageAddCommand() *cobra.Command {
 func (a *app) imageListCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "list", Short: "List the store's images", Example: "  stepwind image list --json", Args: takes(),
-		RunE: with(a.images, func(_ *cobra.Command, _ []string, images *image.Cache) error {
-			all, err := images.List()
+		RunE: with(a.client, func(command *cobra.Command, _ []string, c *client.Client) error {
+			list := a.imageFiles().List
+			if a.remote() {
+				list = func() ([]image.Summary, error) { return c.Images(command.Context()) }
+			}
+			all, err := list()
 			if err != nil {
 				return err
 			}

@@ -14,17 +14,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stepwind/stepwind/diffview/termtext"
+	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions/bundle"
 	"github.com/stepwind/stepwind/sessions/importer"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 )
-
-// importedSession adds what the import did to a session.
-type importedSession struct {
-	jsonview.Session
-	Existed    bool `json:"existed"`
-	StepsAdded int  `json:"steps_added"`
-}
 
 func (a *app) importCommand() *cobra.Command {
 	var options importer.Options
@@ -58,8 +52,7 @@ A file from "stepwind bundle" is verified, and refused whole if any of it is dam
 					return err
 				}
 			}
-			options.Archives = []importer.Archive{bundles}
-			imported, err := a.importFiles(ctx, paths, options)
+			imported, err := a.importFiles(ctx, paths, options, bundles)
 			if err != nil {
 				return err
 			}
@@ -77,17 +70,29 @@ A file from "stepwind bundle" is verified, and refused whole if any of it is dam
 }
 
 // importFiles imports and prints the warnings. It returns at least one session, or an error.
-func (a *app) importFiles(ctx context.Context, paths []string, options importer.Options) ([]importer.Imported, error) {
-	s, err := a.store()
-	if err != nil {
-		return nil, err
-	}
+func (a *app) importFiles(ctx context.Context, paths []string, options importer.Options, bundles bundle.Archive) ([]importer.Imported, error) {
 	options.Stdin = a.stdin
-	report, err := importer.Import(ctx, s, paths, options)
+	report, err := a.importInto(ctx, paths, options, bundles)
 	for _, warning := range report.Warnings {
 		a.say("warning: " + warning)
 	}
 	return report.Sessions, err
+}
+
+func (a *app) importInto(ctx context.Context, paths []string, options importer.Options, bundles bundle.Archive) (importer.Report, error) {
+	if a.remote() {
+		c, err := a.client()
+		if err != nil {
+			return importer.Report{}, err
+		}
+		return c.Import(ctx, paths, options, bundles)
+	}
+	s, err := a.store()
+	if err != nil {
+		return importer.Report{}, err
+	}
+	options.Archives = []importer.Archive{bundles}
+	return importer.Import(ctx, s, paths, options)
 }
 
 // importNamedFiles imports the arguments that are files and not refs, and returns refs for them all.
@@ -99,7 +104,7 @@ func (a *app) importNamedFiles(ctx context.Context, args []string) (refs []strin
 			refs = append(refs, arg)
 			continue
 		}
-		imported, err := a.importFiles(ctx, []string{arg}, importer.Options{Archives: []importer.Archive{bundle.Archive{}}})
+		imported, err := a.importFiles(ctx, []string{arg}, importer.Options{}, bundle.Archive{})
 		if err != nil {
 			return nil, err
 		}
@@ -117,9 +122,9 @@ func (a *app) importNamedFiles(ctx context.Context, args []string) (refs []strin
 }
 
 func (a *app) printImported(imported []importer.Imported) error {
-	views := make([]importedSession, len(imported))
+	views := make([]api.ImportedSession, len(imported))
 	for i, session := range imported {
-		views[i] = importedSession{jsonview.NewSession(session.Session), session.Existed, session.Added}
+		views[i] = api.ImportedSession{Session: jsonview.NewSession(session.Session), Existed: session.Existed, StepsAdded: session.Added}
 	}
 	err := a.print(views, func(p *page) {
 		rows := p.headings("NAME", "STEPS", "IMPORTED", "AGENT", "VERDICT", "TASK")

@@ -46,8 +46,7 @@ func main() {
 func (a *app) run(ctx context.Context, args []string) int {
 	root := a.rootCommand()
 	root.SetArgs(args)
-	started := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
+	root.PersistentPreRun = func(command *cobra.Command, _ []string) { a.running = command.CommandPath() }
 	command, err := root.ExecuteContextC(ctx)
 	if err = errors.Join(err, a.close()); err == nil {
 		return 0
@@ -61,7 +60,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 		err = errors.New("interrupted")
 	}
 	a.say(strings.TrimSpace(err.Error()))
-	if _, usage := errors.AsType[usageError](err); usage || !started {
+	if _, usage := errors.AsType[usageError](err); usage || a.running == "" {
 		code = exitUsage
 		fmt.Fprintf(a.stderr, "Run `%s --help` for usage and examples.\n", command.CommandPath())
 	}

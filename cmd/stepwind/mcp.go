@@ -20,7 +20,7 @@ func (a *app) mcpCommand() *cobra.Command {
 	var sandbox sandboxFlags
 	options := mcp.Options{Timeout: 2 * time.Minute, Version: buildVersion()}
 	// The token is not the API's, which would let an agent release its own breakpoints.
-	port := listenFlags{Options: tcp.Options{MaxRequest: mcp.MaxRequest}, tokenVariable: "STEPWIND_MCP_TOKEN", storeToken: "mcp.token"}
+	port := listenFlags{Options: tcp.Options{MaxRequest: mcp.MaxRequest}, token: tokenSource{variable: "STEPWIND_MCP_TOKEN", inStore: "mcp.token"}}
 	command := &cobra.Command{
 		Use:   "mcp",
 		Short: "Give an agent a recorded sandbox, as an MCP server",

@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/stepwind/stepwind/recorder"
 	"github.com/stepwind/stepwind/tui"
 )
 
@@ -47,9 +46,5 @@ func (a *app) open(ctx context.Context, refs ...string) error {
 	if err != nil {
 		return err
 	}
-	dir, err := a.dir()
-	if err != nil {
-		return err
-	}
-	return tui.Run(ctx, tui.Options{Reader: reader, Client: c, Images: recorder.Images(dir), Refs: refs})
+	return tui.Run(ctx, tui.Options{Reader: reader, Client: c, Images: a.imageFiles(), Refs: refs})
 }

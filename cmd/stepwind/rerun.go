@@ -15,7 +15,6 @@ import (
 	"github.com/stepwind/stepwind/diffview/report"
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/diffview/textdiff"
-	"github.com/stepwind/stepwind/recorder"
 	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/recorder/rerun"
 	"github.com/stepwind/stepwind/sessions"
@@ -106,7 +105,7 @@ func (f *rerunFlags) settle(flags *pflag.FlagSet) (err error) {
 }
 
 func (a *app) rerun(ctx context.Context, c *client.Client, source string, options rerun.Options) error {
-	s, err := a.store()
+	reader, err := a.reader()
 	if err != nil {
 		return err
 	}
@@ -116,7 +115,7 @@ func (a *app) rerun(ctx context.Context, c *client.Client, source string, option
 			_ = a.printText(func(p *page) { p.rerunStep(step, source) }) // the last print reports a broken output
 		}
 	}
-	outcome, err := rerun.Runner{Reader: s, Client: c, Images: recorder.Images(s.Dir())}.Run(ctx, source, options)
+	outcome, err := rerun.Runner{Reader: reader, Client: c, Images: a.imageFiles()}.Run(ctx, source, options)
 	if err != nil {
 		if len(outcome.Runs) > 0 && errors.Is(err, context.Canceled) {
 			a.sayf("%s keeps the steps that ran", outcome.Runs[len(outcome.Runs)-1].Session.Name)
@@ -126,12 +125,12 @@ func (a *app) rerun(ctx context.Context, c *client.Client, source string, option
 
 	var comparison *diffview.Comparison
 	if options.IsWhatIf() {
-		before, errBefore := sessions.Resolve(s, outcome.Source)
-		after, errAfter := sessions.Resolve(s, outcome.Runs[0].Session.ID)
+		before, errBefore := sessions.Resolve(reader, outcome.Source)
+		after, errAfter := sessions.Resolve(reader, outcome.Runs[0].Session.ID)
 		if err := errors.Join(errBefore, errAfter); err != nil {
 			return err
 		}
-		if comparison, err = diffview.Compare(ctx, s, before, after, diffview.Options{}); err != nil {
+		if comparison, err = diffview.Compare(ctx, reader, before, after, diffview.Options{}); err != nil {
 			return err
 		}
 	}

@@ -32,6 +32,7 @@ A REF names a step: NAME (the head), NAME@3, NAME@-1, NAME@TAG or a step id.`,
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	root.PersistentFlags().StringVar(&a.storeDir, "store", "", "the store's `DIR`ectory (default $STEPWIND_HOME, else $XDG_DATA_HOME/stepwind)")
+	a.addServerFlags(root.PersistentFlags())
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print data as JSON")
 
 	group := func(title string, commands ...*cobra.Command) {

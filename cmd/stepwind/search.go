@@ -26,7 +26,7 @@ With several arguments, a step must hold them all.`,
   stepwind search KeyError pytest --session fix
   stepwind search --in command -- '-rf'`,
 		Args: takes("TEXT..."),
-		RunE: with(a.searcher, func(command *cobra.Command, args []string, searcher sessions.Searcher) error {
+		RunE: with(a.recordings, func(command *cobra.Command, args []string, searcher recordings) error {
 			query.Phrases = args
 			for _, field := range fields {
 				query.Fields = append(query.Fields, sessions.Field(field))

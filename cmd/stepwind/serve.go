@@ -19,32 +19,56 @@ const (
 	defaultMaxRequest = 4 << 30
 )
 
-// listenFlags describe a TCP port.
+// tokenSource says where a token is: in the file from a flag, else in a variable, else in a file in the store.
+type tokenSource struct{ file, variable, inStore string }
+
+func (t *tokenSource) addTo(flags *pflag.FlagSet, name, what string) {
+	flags.StringVar(&t.file, name, "", "the `FILE` with "+what+", made if it is missing (default $"+t.variable+", else "+t.inStore+" in the store)")
+}
+
+func (t *tokenSource) String() string { return cmp.Or(t.file, "$"+t.variable) }
+
+func (a *app) token(from *tokenSource) (string, error) {
+	if from.file == "" {
+		if token := os.Getenv(from.variable); token != "" {
+			return token, nil
+		}
+		if a.remote() {
+			return "", usagef("there is no store here to keep this port's token in: give --token-file, or set $%s", from.variable)
+		}
+		dir, err := a.dir()
+		if err != nil {
+			return "", err
+		}
+		from.file = filepath.Join(dir, from.inStore)
+	}
+	return tcp.TokenIn(from.file)
+}
+
+// listenFlags describe a TCP port. Only the API has a read-only token.
 type listenFlags struct {
 	tcp.Options
-	tokenFile string
-	// Without --token-file, the token is in this variable, or else in this file in the store.
-	tokenVariable, storeToken string
+	token, readToken tokenSource
 }
 
 func (f *listenFlags) addTo(flags *pflag.FlagSet) {
-	flags.StringVar(&f.tokenFile, "token-file", "", "the `FILE` with the token, made if it is missing (default $"+f.tokenVariable+", else "+f.storeToken+" in the store)")
+	f.token.addTo(flags, "token-file", "the token")
 	flags.StringVar(&f.CertFile, "tls-cert", "", "serve HTTPS with the certificate in this PEM `FILE`")
 	flags.StringVar(&f.KeyFile, "tls-key", "", "the PEM `FILE` with the certificate's key")
 	flags.StringArrayVar(&f.HostNames, "host-name", nil, "also answer to this `NAME` in the Host header; repeatable")
 }
 
 // listen serves a handler until the context ends. The path is what to add to the URL that it announces.
-func (a *app) listen(ctx context.Context, f listenFlags, path string, handler http.Handler) error {
-	dir, err := a.dir()
-	if err != nil {
+func (a *app) listen(ctx context.Context, f listenFlags, path string, handler http.Handler) (err error) {
+	if f.Token, err = a.token(&f.token); err != nil {
 		return err
 	}
-	if f.Token = os.Getenv(f.tokenVariable); f.Token == "" || f.tokenFile != "" {
-		f.tokenFile = cmp.Or(f.tokenFile, filepath.Join(dir, f.storeToken))
-		if f.Token, err = tcp.TokenIn(f.tokenFile); err != nil {
+	tokens := "the token is in " + f.token.String()
+	if f.readToken.variable != "" {
+		if f.ReadToken, err = a.token(&f.readToken); err != nil {
 			return err
 		}
+		tokens += ", and the read-only one in " + f.readToken.String()
 	}
 	listener, err := tcp.Listen(f.Options)
 	if err != nil {
@@ -54,34 +78,45 @@ func (a *app) listen(ctx context.Context, f listenFlags, path string, handler ht
 		a.say("this address is not loopback and has no TLS, so the token and all data cross the network in clear; see --tls-cert")
 	}
 	where := struct {
-		URL       string `json:"url"`
-		TokenFile string `json:"token_file,omitempty"`
-	}{listener.URL + path, f.tokenFile}
-	if err := a.report(where, "serving on %s; the token is in %s", where.URL, cmp.Or(f.tokenFile, "$"+f.tokenVariable)); err != nil {
+		URL           string `json:"url"`
+		TokenFile     string `json:"token_file,omitempty"`
+		ReadTokenFile string `json:"read_token_file,omitempty"`
+	}{listener.URL + path, f.token.file, f.readToken.file}
+	if err := a.report(where, "serving on %s; %s", where.URL, tokens); err != nil {
 		return err
 	}
 	return listener.Serve(ctx, handler)
 }
 
 func (a *app) serveCommand() *cobra.Command {
-	flags := listenFlags{Options: tcp.Options{MaxRequest: defaultMaxRequest}, tokenVariable: "STEPWIND_TOKEN", storeToken: "api.token"}
+	flags := listenFlags{
+		Options:   tcp.Options{MaxRequest: defaultMaxRequest},
+		token:     tokenSource{variable: client.TokenVariable, inStore: "api.token"},
+		readToken: tokenSource{variable: "STEPWIND_READ_TOKEN", inStore: "api-read.token"},
+	}
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve the HTTP API on a TCP port",
-		Long: `Serve the recorder's HTTP API on a TCP port, until interrupted. Every request needs the token,
-as "Authorization: Bearer TOKEN", and whoever has it can do all that you can with the store.
+		Long: `Serve the recorder's HTTP API on a TCP port, until interrupted. Other hosts then use this
+store with --server URL. Every request needs a token, as "Authorization: Bearer TOKEN".
+The full one can do all that you can with the store, and the read-only one can only look.
 
 Programs on this machine can use the daemon's private socket instead: see ` + "`stepwind daemon start`.",
 		Example: `  stepwind serve
+  STEPWIND_TOKEN_FILE=~/.local/share/stepwind/api-read.token stepwind --server http://127.0.0.1:7337 list
   curl -H "Authorization: Bearer $(cat ~/.local/share/stepwind/api.token)" http://127.0.0.1:7337/v1/sessions
   stepwind serve --listen 0.0.0.0:7337 --tls-cert cert.pem --tls-key key.pem`,
 		Args: takes(),
 		RunE: with(a.client, func(command *cobra.Command, _ []string, c *client.Client) error {
+			if a.remote() {
+				return a.needsStore()
+			}
 			return a.listen(command.Context(), flags, "", c.Proxy())
 		}),
 	}
 	command.Flags().StringVar(&flags.Address, "listen", defaultServe, "the `[HOST:]PORT`; with no host it is loopback, and port 0 picks a free one")
 	command.Flags().Var((*sizeFlag)(&flags.MaxRequest), "max-request", "refuse larger requests, uploads included")
 	flags.addTo(command.Flags())
+	flags.readToken.addTo(command.Flags(), "read-token-file", "the read-only token")
 	return command
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"math"
 	"strings"
 
@@ -8,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stepwind/stepwind/diffview/termtext"
+	"github.com/stepwind/stepwind/recorder"
 	"github.com/stepwind/stepwind/recorder/client"
-	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 	"github.com/stepwind/stepwind/sessions/store"
 )
@@ -28,20 +29,12 @@ KEPT says why gc would never drop it.`,
 		Example: `  stepwind snapshot list
   stepwind snapshot list fix --json`,
 		ValidArgsFunction: a.completeRefs(math.MaxInt),
-		RunE: with(a.store, func(command *cobra.Command, names []string, s *store.Store) error {
-			var ids []string
-			for _, name := range names {
-				session, err := sessions.Find(s, name)
-				if err != nil {
-					return err
-				}
-				ids = append(ids, session.ID)
-			}
-			costs, err := s.SnapshotCosts(command.Context(), ids...)
+		RunE: with(a.client, func(command *cobra.Command, names []string, c *client.Client) error {
+			costs, err := a.snapshotCosts(command.Context(), c, names)
 			if err != nil {
 				return err
 			}
-			return a.print(jsonview.List(costs), func(p *page) {
+			return a.print(costs, func(p *page) {
 				rows := p.headings("STEP", "TAKEN", "BACKEND", "ADDED", "UNIQUE", "KEPT")
 				var total int64
 				for _, cost := range costs {
@@ -58,6 +51,17 @@ KEPT says why gc would never drop it.`,
 			})
 		}),
 	}
+}
+
+func (a *app) snapshotCosts(ctx context.Context, c *client.Client, names []string) ([]store.SnapshotCost, error) {
+	if a.remote() {
+		return c.Snapshots(ctx, names)
+	}
+	s, err := a.store()
+	if err != nil {
+		return nil, err
+	}
+	return recorder.SnapshotCosts(ctx, s, names)
 }
 
 func (a *app) snapshotDeleteCommand() *cobra.Command {

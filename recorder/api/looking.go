@@ -11,24 +11,24 @@ import (
 // take their request as query parameters.
 var (
 	// SessionsRoute lists the sessions, the most recently changed first.
-	SessionsRoute = Route[None, []jsonview.Session]{http.MethodGet, "/v1/sessions"}
+	SessionsRoute = looks(Route[None, []jsonview.Session]{http.MethodGet, "/v1/sessions"})
 	// SessionRoute describes a session.
-	SessionRoute = Route[None, jsonview.Session]{http.MethodGet, "/v1/sessions/{session}"}
+	SessionRoute = looks(Route[None, jsonview.Session]{http.MethodGet, "/v1/sessions/{session}"})
 	// LogRoute returns a session's steps.
-	LogRoute = Route[Range, jsonview.Log]{http.MethodGet, "/v1/sessions/{session}/log"}
+	LogRoute = looks(Route[Range, jsonview.Log]{http.MethodGet, "/v1/sessions/{session}/log"})
 	// StepRoute returns a step, with one page of each of its file lists.
-	StepRoute = Route[Paging, jsonview.Step]{http.MethodGet, "/v1/refs/{ref}"}
+	StepRoute = looks(Route[Paging, jsonview.Step]{http.MethodGet, "/v1/refs/{ref}"})
 	// FileRoute returns a file's bytes as they were at a step. It honours Range headers.
-	FileRoute = Route[Path, Bytes]{http.MethodGet, "/v1/refs/{ref}/file"}
+	FileRoute = looks(Route[Path, Bytes]{http.MethodGet, "/v1/refs/{ref}/file"})
 	// DirRoute lists a directory as it was at a step.
-	DirRoute = Route[Path, []jsonview.Entry]{http.MethodGet, "/v1/refs/{ref}/dir"}
+	DirRoute = looks(Route[Path, []jsonview.Entry]{http.MethodGet, "/v1/refs/{ref}/dir"})
 	// ExportRoute returns a tar archive of a file or a directory as it was at a
 	// step. Like an upload's, its root entry is ".".
-	ExportRoute = Route[Path, Bytes]{http.MethodGet, "/v1/refs/{ref}/export"}
+	ExportRoute = looks(Route[Path, Bytes]{http.MethodGet, "/v1/refs/{ref}/export"})
 	// DiffRoute compares the runs that lead to two steps, and returns what `stepwind diff --json` prints.
-	DiffRoute = Route[Diff, json.RawMessage]{http.MethodGet, "/v1/refs/{ref}/diff"}
+	DiffRoute = looks(Route[Diff, json.RawMessage]{http.MethodGet, "/v1/refs/{ref}/diff"})
 	// ReportRoute returns that comparison as text, with the contents that differ.
-	ReportRoute = Route[Diff, Report]{http.MethodGet, "/v1/refs/{ref}/report"}
+	ReportRoute = looks(Route[Diff, Report]{http.MethodGet, "/v1/refs/{ref}/report"})
 )
 
 // Bytes is a body that is not JSON.

@@ -10,7 +10,7 @@ import (
 )
 
 // Route is one call of the HTTP API, with the types that it takes and gives.
-// Its path has at most one variable.
+// Its path has at most one variable. A read-only token may call only those that are declared with looks.
 type Route[Request, Reply any] struct {
 	Method, Path string
 }
@@ -21,13 +21,13 @@ type None struct{}
 // The routes.
 var (
 	// StatusRoute lists the live machines.
-	StatusRoute = Route[None, Status]{http.MethodGet, "/v1/status"}
+	StatusRoute = looks(Route[None, Status]{http.MethodGet, "/v1/status"})
 	// ShutdownRoute stops every machine, losing nothing, and then the daemon.
 	ShutdownRoute = Route[None, None]{http.MethodPost, "/v1/shutdown"}
 	// EventsRoute streams a Message for each event, until the client hangs up.
-	EventsRoute = Route[None, None]{http.MethodGet, "/v1/events"}
+	EventsRoute = looks(Route[None, None]{http.MethodGet, "/v1/events"})
 
-	// UploadRoute takes a tar archive as its body.
+	// UploadRoute takes a tar archive, or a bundle to import, as its body.
 	UploadRoute = Route[Bytes, Upload]{http.MethodPost, "/v1/uploads"}
 	// DeleteUploadRoute frees an upload.
 	DeleteUploadRoute = Route[None, None]{http.MethodDelete, "/v1/uploads/{upload}"}

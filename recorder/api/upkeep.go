@@ -57,6 +57,8 @@ type Collected struct {
 
 	FreedBytes int64 `json:"freed_bytes"`
 	StoreBytes int64 `json:"store_bytes"`
+	// BudgetBytes is the size that the recorder keeps the store under, or zero.
+	BudgetBytes int64 `json:"budget_bytes"`
 	// OverBudget is set if what must be kept does not fit in MaxBytes.
 	OverBudget bool `json:"over_budget"`
 }

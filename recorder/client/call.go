@@ -37,11 +37,15 @@ func call[Request, Reply any](ctx context.Context, via *http.Client, route api.R
 	}
 	defer response.Close()
 	defer context.AfterFunc(ctx, func() {
-		if cancelled, err := send(connection, via, api.CancelRoute, id, nil, nil); err == nil { // else it has just finished
+		if cancelled, err := send(connection, via, api.CancelRoute, id, nil, nil); err == nil {
 			_ = cancelled.Close()
+		} else if !errors.Is(err, sessions.ErrNotFound) { // else it has just finished
+			hangUp()
 		}
 	})()
-	return receive[Reply](response, listener)
+	reply, err = receive[Reply](response, listener)
+	_, _ = io.CopyN(io.Discard, response, 1) // finding the end lets the connection be used again
+	return reply, err
 }
 
 // receive reads a streamed reply.
@@ -93,7 +97,7 @@ func send[Request, Reply any](ctx context.Context, via *http.Client, route api.R
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return nil, failure.Err // the URL means nothing to a user
 	}
-	if response.StatusCode == http.StatusOK || response.StatusCode == http.StatusSwitchingProtocols {
+	if response.StatusCode == http.StatusOK || response.StatusCode == http.StatusPartialContent || response.StatusCode == http.StatusSwitchingProtocols {
 		return response.Body, nil
 	}
 	defer response.Body.Close()

@@ -1,5 +1,5 @@
 // Package client drives a store's recorder, through its daemon. The daemon is
-// started by the first call that needs it.
+// started by the first call that needs it. Connect reaches one on another host.
 //
 // Cancelling the context of a call acts as Ctrl-C: a running step is
 // interrupted, and the call still returns it as it was recorded.
@@ -15,12 +15,15 @@ import (
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/endpoint"
+	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 )
 
 // Client is safe for concurrent use.
 type Client struct {
+	// One of daemon and server is set.
 	daemon *daemon
+	server *serverLink
 	// starting dials the daemon and starts it if need be; watching never starts it.
 	starting, watching *http.Client
 }
@@ -123,6 +126,9 @@ func (c *Client) Status(ctx context.Context) (api.Status, error) {
 
 // Start starts the daemon if none is running, and says where it listens.
 func (c *Client) Start(ctx context.Context) (api.Daemon, error) {
+	if c.server != nil {
+		return api.Daemon{}, sessions.Errorf(sessions.ErrInvalid, "a server starts its own daemon, whose socket is private to its host: send requests to %s instead", c.server.URL)
+	}
 	status, err := call(ctx, c.starting, api.StatusRoute, "", api.None{}, api.Listener{})
 	if err != nil {
 		return api.Daemon{}, err
@@ -131,11 +137,11 @@ func (c *Client) Start(ctx context.Context) (api.Daemon, error) {
 	return api.Daemon{PID: status.PID, Socket: socket, Store: c.daemon.store}, err
 }
 
-// Shutdown stops every machine and the daemon, and waits until it has gone.
+// Shutdown stops every machine and the daemon, and waits until a local one has gone.
 func (c *Client) Shutdown(ctx context.Context) error {
 	if _, err := call(ctx, c.watching, api.ShutdownRoute, "", api.None{}, api.Listener{}); errors.Is(err, errNoDaemon) {
 		return nil
-	} else if err != nil {
+	} else if err != nil || c.server != nil {
 		return err
 	}
 	return c.daemon.waitForExit(ctx)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stepwind/stepwind/recorder"
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 )
 
@@ -27,6 +28,9 @@ func (c *Client) NewFrom(ctx context.Context, local Local, request api.NewSessio
 	if request.Secrets, err = ReadSecrets(local.Secrets, request.Secrets); err != nil {
 		return jsonview.Session{}, err
 	}
+	if err := c.nameImage(ctx, local, &request, listener); err != nil {
+		return jsonview.Session{}, err
+	}
 	if local.Workspace != "" {
 		if info, err := os.Stat(local.Workspace); err != nil {
 			return jsonview.Session{}, fmt.Errorf("read the workspace: %w", err)
@@ -40,20 +44,38 @@ func (c *Client) NewFrom(ctx context.Context, local Local, request api.NewSessio
 		defer c.DeleteUpload(upload)
 		request.Workspace = upload.ID
 	}
+	return c.New(ctx, request, listener)
+}
+
+// nameImage puts the image and the kernel into a request, as the IDs that the store knows them by.
+func (c *Client) nameImage(ctx context.Context, local Local, request *api.NewSession, listener api.Listener) (err error) {
 	if local.Kernel != "" {
+		if c.server != nil {
+			return sessions.Errorf(sessions.ErrInvalid, "a kernel cannot be sent to a server: leave out --kernel, or start the session on the server's host")
+		}
 		if request.Kernel, err = recorder.AddKernel(c.daemon.store, local.Kernel); err != nil {
-			return jsonview.Session{}, err
+			return err
 		}
 	}
 	if local.Image != "" {
-		img, err := recorder.Images(c.daemon.store).Resolve(ctx, local.Image, listener.Notice)
-		if err != nil {
-			return jsonview.Session{}, err
-		}
-		for _, warning := range img.Warnings {
-			listener.Say(warning)
-		}
-		request.Image, request.ImageName = img.ID, local.Image
+		request.ImageName = local.Image
+		request.Image, err = c.findImage(ctx, local.Image, listener)
 	}
-	return c.New(ctx, request, listener)
+	return err
+}
+
+// findImage returns what a request should call an image. For a local store it
+// fetches or unpacks the image if need be. A server must have it already.
+func (c *Client) findImage(ctx context.Context, ref string, listener api.Listener) (string, error) {
+	if c.server != nil {
+		return ref, nil
+	}
+	img, err := recorder.Images(c.daemon.store).Resolve(ctx, ref, listener.Notice)
+	if err != nil {
+		return "", err
+	}
+	for _, warning := range img.Warnings {
+		listener.Say(warning)
+	}
+	return img.ID, nil
 }

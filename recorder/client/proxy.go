@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"log/slog"
 	"net/http"
 	"net/http/httputil"
 
@@ -16,6 +17,7 @@ func (c *Client) Proxy() http.Handler {
 	proxy := &httputil.ReverseProxy{
 		Transport:     c.starting.Transport,
 		FlushInterval: -1,
+		ErrorLog:      slog.NewLogLogger(slog.DiscardHandler, slog.LevelError), // it tells only of streams that a client left
 		Rewrite: func(request *httputil.ProxyRequest) {
 			request.Out.URL.Scheme, request.Out.URL.Host = "http", "stepwind"
 			request.Out.Header.Del("Authorization")

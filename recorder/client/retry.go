@@ -39,10 +39,7 @@ func (c *Client) Retry(ctx context.Context, ref string, retry Retry, listener ap
 	if branch.State == nil && branch.Steps > 0 {
 		listener.Say(fmt.Sprintf("no step up to %s carries a harness's state, so the agent gets the sandbox but not its earlier messages", ref))
 	}
-	harness.Env = append(os.Environ(), "STEPWIND_HOME="+c.daemon.store, "STEPWIND_SESSION="+branch.Name, "STEPWIND_PROMPT="+retry.Prompt)
-	if c.daemon.program != "" {
-		harness.Env = append(harness.Env, "STEPWIND_PROGRAM="+c.daemon.program)
-	}
+	harness.Env = append(append(os.Environ(), c.environment()...), "STEPWIND_SESSION="+branch.Name, "STEPWIND_PROMPT="+retry.Prompt)
 	return branch, harness, nil
 }
 

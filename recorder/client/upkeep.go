@@ -5,6 +5,8 @@ import (
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions/jsonview"
+	"github.com/stepwind/stepwind/sessions/store"
+	"github.com/stepwind/stepwind/vmm/image"
 )
 
 // GC gives up what the request says, and frees whatever nothing refers to.
@@ -26,4 +28,14 @@ func (c *Client) Repair(ctx context.Context, listener api.Listener) (api.Repaire
 // DeleteSnapshot leaves a step with only its files.
 func (c *Client) DeleteSnapshot(ctx context.Context, ref string, listener api.Listener) (jsonview.Step, error) {
 	return call(ctx, c.starting, api.DeleteSnapshotRoute, ref, api.None{}, listener)
+}
+
+// Snapshots lists the memory snapshots of the named sessions, or with no names of every session.
+func (c *Client) Snapshots(ctx context.Context, names []string) ([]store.SnapshotCost, error) {
+	return call(ctx, c.starting, api.SnapshotsRoute, "", api.Snapshots{Sessions: names}, api.Listener{})
+}
+
+// Images lists the store's images, the newest first.
+func (c *Client) Images(ctx context.Context) ([]image.Summary, error) {
+	return call(ctx, c.starting, api.ImagesRoute, "", api.None{}, api.Listener{})
 }

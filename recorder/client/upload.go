@@ -38,10 +38,15 @@ func (c *Client) UploadPath(ctx context.Context, local string, listener api.List
 	if err != nil {
 		return api.Upload{}, err
 	}
+	return c.uploadFrom(ctx, func(w io.Writer) error { return c.writeArchive(w, root, listener) })
+}
+
+// uploadFrom sends what write writes, as it does so.
+func (c *Client) uploadFrom(ctx context.Context, write func(io.Writer) error) (api.Upload, error) {
 	reader, writer := io.Pipe()
 	failed := make(chan error, 1)
 	go func() {
-		err := c.writeArchive(writer, root, listener)
+		err := write(writer)
 		failed <- err
 		writer.CloseWithError(err)
 	}()
@@ -64,7 +69,10 @@ func (c *Client) PutPath(ctx context.Context, session, local, path string, liste
 }
 
 func (c *Client) writeArchive(w io.Writer, root string, listener api.Listener) error {
-	store, _ := os.Stat(c.daemon.store) // nil matches nothing
+	var store fs.FileInfo // nil matches nothing
+	if c.daemon != nil {
+		store, _ = os.Stat(c.daemon.store)
+	}
 	archive := tar.NewWriter(w)
 	err := filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
 		switch {

@@ -4,9 +4,7 @@ package files
 
 import (
 	"cmp"
-	"errors"
 	"io"
-	"io/fs"
 	"maps"
 	"path"
 	"slices"
@@ -33,7 +31,7 @@ type View struct {
 	files          *tree.Tree
 	// later is the head's tree, which has the originals of what changed after this step.
 	later *tree.Tree
-	image *image.Image // nil if it is not here
+	image Image // nil if it is not here
 }
 
 // Entry is a file in a view.
@@ -59,7 +57,7 @@ func (e Entry) JSON() jsonview.Entry {
 	return view
 }
 
-// Open returns the view at a step. Images may be nil.
+// Open returns the view at a step. Images may be nil, and is not used if r is an ImageFinder.
 func Open(r sessions.Reader, images *image.Cache, at sessions.Position) (*View, error) {
 	if !at.Step.HasFiles {
 		return nil, sessions.Errorf(sessions.ErrInvalid, "%s was not recorded in a sandbox, so it has no files: get them with `stepwind rerun %s --name NAME`", at, at.Session.Name)
@@ -69,10 +67,8 @@ func Open(r sessions.Reader, images *image.Cache, at sessions.Position) (*View, 
 		return nil, err
 	}
 	v := &View{at: at, objects: r, exact: sessions.Masked(r, sessions.Exact), files: tree.Open(r, at.Step.Tree), later: tree.Open(r, head.Tree)}
-	if images != nil && at.Session.Config.ImageID != "" {
-		if v.image, err = images.Open(at.Session.Config.ImageID); err != nil && !errors.Is(err, image.ErrMissing) {
-			return nil, err
-		}
+	if v.image, err = findImage(r, images, at.Session); err != nil {
+		return nil, err
 	}
 	return v, nil
 }
@@ -162,27 +158,11 @@ func stored(name string, file tree.File) Entry {
 	return Entry{Path: name, File: file, Size: file.Size()}
 }
 
-var kinds = map[fs.FileMode]tree.Kind{0: tree.Regular, fs.ModeDir: tree.Dir, fs.ModeSymlink: tree.Symlink, fs.ModeNamedPipe: tree.FIFO, fs.ModeSocket: tree.Socket}
-
-func (v *View) inImage(name string) (entry Entry, err error) {
-	entry = Entry{Path: name, InImage: true}
+func (v *View) inImage(name string) (Entry, error) {
 	if v.image == nil {
-		return entry, nil
+		return Entry{Path: name, InImage: true}, nil
 	}
-	info, err := v.image.Lstat(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return entry, nil
-	} else if err != nil {
-		return entry, err
-	}
-	entry.File = tree.File{Kind: cmp.Or(kinds[info.Mode().Type()], tree.Device), Mode: uint32(info.Mode().Perm()), ModTime: info.ModTime().UnixNano()}
-	switch entry.Kind {
-	case tree.Regular:
-		entry.Size = info.Size()
-	case tree.Symlink:
-		entry.Target, err = v.image.Readlink(name)
-	}
-	return entry, err
+	return v.image.Lstat(name)
 }
 
 // Entries is what ls shows for a path: a directory's contents, or anything else itself.
@@ -234,11 +214,10 @@ func (v *View) addImageEntries(dir string, found map[string]Entry) error {
 	if original, err := v.inImage(dir); err != nil || original.Kind != tree.Dir {
 		return err
 	}
-	listed, err := v.image.ReadDir(dir)
-	for i := 0; err == nil && i < len(listed); i++ {
-		name := path.Join(dir, listed[i].Name())
-		if _, recorded := found[name]; !recorded {
-			found[name], err = v.inImage(name)
+	listed, err := v.image.List(dir)
+	for _, entry := range listed {
+		if _, recorded := found[entry.Path]; !recorded {
+			found[entry.Path] = entry
 		}
 	}
 	return err
@@ -254,7 +233,7 @@ func (v *View) read(objects object.Getter, entry Entry) (io.ReadSeekCloser, erro
 	case entry.Kind != tree.Regular:
 		return nil, sessions.Errorf(sessions.ErrInvalid, "%s is a %s at %s, and has no contents", entry.Path, entry.Kind, v.at)
 	case entry.InImage:
-		return v.image.Open(entry.Path)
+		return v.image.Open(entry)
 	}
 	return storedFile{blob.Open(objects, entry.Content)}, nil
 }

@@ -58,7 +58,7 @@ func (o Options) IsWhatIf() bool { return o.From > 0 || len(o.Edits)+len(o.Skips
 type Runner struct {
 	Reader sessions.Reader
 	Client *client.Client
-	// Images lets an edit read a file that only the image has.
+	// Images lets an edit read a file that only the image has. It is nil for a server.
 	Images *image.Cache
 }
 

@@ -116,8 +116,10 @@ func (r Runner) boot(ctx context.Context, p *plan, name string) (jsonview.Sessio
 			return jsonview.Session{}, invalid("the transcript names the image %q, which is not a name in a registry: %s", was.Image, advice)
 		}
 		p.Listener.Say("the transcript names the image " + was.Image)
-		if _, err := r.Images.Resolve(ctx, was.Image, p.Listener.Notice); err != nil {
-			return jsonview.Session{}, fmt.Errorf("%w; %s", err, advice)
+		if r.Images != nil {
+			if _, err := r.Images.Resolve(ctx, was.Image, p.Listener.Notice); err != nil {
+				return jsonview.Session{}, fmt.Errorf("%w; %s", err, advice)
+			}
 		}
 		local.Image = was.Image
 	}

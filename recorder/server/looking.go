@@ -28,11 +28,11 @@ func (s *Server) routeLooking() {
 	})
 	handle(s, api.LogRoute, s.log)
 	handle(s, api.StepRoute, s.step)
-	handle(s, api.DirRoute, s.dir)
+	handle(s, api.DirRoute, listDir(s.filesAt))
 	handle(s, api.DiffRoute, s.diff)
 	handle(s, api.ReportRoute, s.report)
-	handleFile(s, api.FileRoute, serveFile)
-	handleFile(s, api.ExportRoute, serveArchive)
+	handleFile(s, api.FileRoute, s.filesAt, serveFile)
+	handleFile(s, api.ExportRoute, s.filesAt, serveArchive)
 }
 
 // view is the store with its secrets and credentials masked.
@@ -108,27 +108,32 @@ func (s *Server) filesAt(ref string, reveal bool) (*files.View, error) {
 	return files.Open(store.Masked(masking), recorder.Images(store.Dir()), at)
 }
 
-func (s *Server) dir(c call[api.Path]) ([]jsonview.Entry, error) {
-	view, err := s.filesAt(c.target, false)
-	if err != nil {
-		return nil, err
+// opener returns the files that a route's target names.
+type opener func(target string, reveal bool) (*files.View, error)
+
+func listDir(open opener) func(call[api.Path]) ([]jsonview.Entry, error) {
+	return func(c call[api.Path]) ([]jsonview.Entry, error) {
+		view, err := open(c.target, false)
+		if err != nil {
+			return nil, err
+		}
+		entries, err := view.Entries(c.body.Path)
+		listed := make([]jsonview.Entry, len(entries))
+		for i, entry := range entries {
+			listed[i] = entry.JSON()
+		}
+		return listed, err
 	}
-	entries, err := view.Entries(c.body.Path)
-	listed := make([]jsonview.Entry, len(entries))
-	for i, entry := range entries {
-		listed[i] = entry.JSON()
-	}
-	return listed, err
 }
 
 // handleFile serves a route that answers with bytes. Serve may fail only before it writes.
-func handleFile(s *Server, route api.Route[api.Path, api.Bytes], serve func(http.ResponseWriter, *http.Request, *files.View, files.Entry) error) {
+func handleFile(s *Server, route api.Route[api.Path, api.Bytes], open opener, serve func(http.ResponseWriter, *http.Request, *files.View, files.Entry) error) {
 	register(s, route, func(w http.ResponseWriter, request *http.Request) error {
 		target, body, err := decode(route, w, request)
 		if err != nil {
 			return err
 		}
-		view, err := s.filesAt(target, body.Reveal)
+		view, err := open(target, body.Reveal)
 		if err != nil {
 			return err
 		}

@@ -48,6 +48,7 @@ func New(r *recorder.Recorder, shutdown func()) *Server {
 	s.routeUpkeep()
 	s.routeHarness()
 	s.routeLooking()
+	s.routeAfar()
 	s.routeBreakpoints()
 	return s
 }

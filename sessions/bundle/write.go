@@ -18,7 +18,6 @@ import (
 
 	"github.com/stepwind/stepwind/sessions/internal/pack"
 	"github.com/stepwind/stepwind/sessions/object"
-	"github.com/stepwind/stepwind/sessions/store"
 	"github.com/stepwind/stepwind/sessions/transfer"
 )
 
@@ -38,7 +37,7 @@ const (
 const catalogPiece = 1 << 20
 
 // Write writes an export of a store as a bundle, and returns its size.
-func Write(ctx context.Context, w io.Writer, from *store.Store, export *transfer.Export) (size int64, err error) {
+func Write(ctx context.Context, w io.Writer, from object.Getter, export *transfer.Export) (size int64, err error) {
 	hash := sha256.New()
 	out := bufio.NewWriterSize(w, 1<<20)
 	emit := func(data []byte) error {
@@ -75,7 +74,7 @@ func Write(ctx context.Context, w io.Writer, from *store.Store, export *transfer
 	if err := objects(kindData, from, export.Data); err != nil {
 		return 0, err
 	}
-	if err := objects(kindMemory, from.Memory(), export.Memory); err != nil {
+	if err := objects(kindMemory, memoryOf(from), export.Memory); err != nil {
 		return 0, err
 	}
 	if err := errors.Join(emit([]byte{kindEnd}), emit(hash.Sum(nil))); err != nil {
@@ -85,7 +84,7 @@ func Write(ctx context.Context, w io.Writer, from *store.Store, export *transfer
 }
 
 // WriteFile is Write to a file that only its owner can read. The file appears whole or not at all.
-func WriteFile(ctx context.Context, path string, from *store.Store, export *transfer.Export) (size int64, err error) {
+func WriteFile(ctx context.Context, path string, from object.Getter, export *transfer.Export) (size int64, err error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		// Renaming would replace a pipe or a device, and not write to it.
 		file, err := os.OpenFile(path, os.O_WRONLY, 0)
@@ -109,4 +108,12 @@ func WriteFile(ctx context.Context, path string, from *store.Store, export *tran
 		return 0, errors.Join(fmt.Errorf("write %s: %w", path, err), os.Remove(file.Name()))
 	}
 	return size, pack.SyncDir(filepath.Dir(path))
+}
+
+// memoryOf returns a store's memory objects. A reader of a store on another host has none.
+func memoryOf(from object.Getter) object.Getter {
+	if s, ok := from.(interface{ Memory() object.BulkGetter }); ok {
+		return s.Memory()
+	}
+	return object.Map{}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"database/sql"
+	"slices"
 	"sync/atomic"
 
 	"github.com/stepwind/stepwind/sessions"
@@ -20,8 +21,36 @@ func (tx *Tx) insertMasks(step string, masks []sessions.Mask) error {
 	return nil
 }
 
+// Maskable is a Reader of exact recordings that knows what to hide in them.
+type Maskable interface {
+	sessions.Reader
+	sessions.Searcher
+	// Masks lists the spans to hide in an object that has been read.
+	Masks(object.ID) ([]sessions.Mask, error)
+	// HasMasks is false only if no object has any.
+	HasMasks() bool
+}
+
+// Masks implements Maskable.
+func (s *Store) Masks(id object.ID) ([]sessions.Mask, error) {
+	return collect(s.reads, func(rows *sql.Rows) (sessions.Mask, error) {
+		mask := sessions.Mask{Block: id}
+		err := rows.Scan(&mask.Start, &mask.End, &mask.Secret)
+		return mask, err
+	}, `SELECT DISTINCT start, stop, secret FROM masks WHERE block = ?`, id[:])
+}
+
+// HasMasks implements Maskable.
+func (s *Store) HasMasks() (some bool) {
+	err := s.reads.QueryRow(`SELECT EXISTS (SELECT 1 FROM masks)`).Scan(&some)
+	return some || err != nil // Masks reports any error that lasts
+}
+
 // Masked implements sessions.Masker.
-func (s *Store) Masked(masking sessions.Masking) sessions.Reader {
+func (s *Store) Masked(masking sessions.Masking) sessions.Reader { return Mask(s, masking) }
+
+// Mask returns the view of a store, here or on another host, that hides as much as is asked.
+func Mask(s Maskable, masking sessions.Masking) sessions.Reader {
 	if masking == sessions.Exact {
 		return s
 	}
@@ -30,7 +59,7 @@ func (s *Store) Masked(masking sessions.Masking) sessions.Reader {
 
 // masked is a store as views see it. Every view is made of what Get returns, so none can forget to mask.
 type masked struct {
-	store *Store
+	store Maskable
 	all   bool
 	// Most stores have no masks. One that had none when steps were last read has none in what those reach.
 	sawNone, sawSome atomic.Bool
@@ -40,27 +69,25 @@ type masked struct {
 // HasMasked reports whether Get has hidden anything so far.
 func (m *masked) HasMasked() bool { return m.hid.Load() }
 
-func (m *masked) Masked(masking sessions.Masking) sessions.Reader { return m.store.Masked(masking) }
+func (m *masked) Masked(masking sessions.Masking) sessions.Reader { return Mask(m.store, masking) }
 
 func (m *masked) Get(id object.ID) ([]byte, error) {
 	data, err := m.store.Get(id)
 	if err != nil || m.sawNone.Load() && !m.sawSome.Load() {
 		return data, err
 	}
-	spans, err := collect(m.store.reads, func(rows *sql.Rows) (span [2]int, err error) {
-		err = rows.Scan(&span[0], &span[1])
-		return span, err
-	}, `SELECT DISTINCT start, stop FROM masks WHERE block = ? AND (secret OR ?)`, id[:], m.all)
+	masks, err := m.store.Masks(id)
 	if err != nil {
 		return nil, err
 	}
-	if len(spans) > 0 {
+	masks = slices.DeleteFunc(masks, func(mask sessions.Mask) bool { return !mask.Secret && !m.all })
+	if len(masks) > 0 {
 		data = bytes.Clone(data)
 		m.hid.Store(true)
 	}
-	for _, span := range spans {
-		end := min(max(span[1], 0), len(data))
-		secret.Hide(data[min(max(span[0], 0), end):end])
+	for _, mask := range masks {
+		end := min(max(mask.End, 0), len(data))
+		secret.Hide(data[min(max(mask.Start, 0), end):end])
 	}
 	return data, nil
 }
@@ -70,9 +97,8 @@ func (m *masked) lookForMasks() {
 	if m.sawSome.Load() {
 		return
 	}
-	var some bool
-	if err := m.store.reads.QueryRow(`SELECT EXISTS (SELECT 1 FROM masks)`).Scan(&some); err != nil || some {
-		m.sawSome.Store(true) // Get reports any error that lasts
+	if m.store.HasMasks() {
+		m.sawSome.Store(true)
 	} else {
 		m.sawNone.Store(true)
 	}

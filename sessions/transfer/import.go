@@ -194,7 +194,7 @@ func (r receiver) session(listed listedSession) (result Imported, err error) {
 		session.Fork = listed.Fork
 	}
 	for _, other := range r.local {
-		if other.ID != listed.ID && other.SharedAs != listed.ID || r.options.Name != "" && other.Name != session.Name {
+		if other.ID != listed.ID && other.SharedAs != listed.ID && !sameTranscript(other, session) || r.options.Name != "" && other.Name != session.Name {
 			continue
 		}
 		held, err := r.tx.Holds(other.Head, listed.Head)
@@ -249,4 +249,9 @@ func (r receiver) detailsFor(listed listedSession) sessions.Details {
 		maps.Copy(details.Labels, r.options.Labels)
 	}
 	return details
+}
+
+// sameTranscript reports whether two stores may each have imported one run. Its steps then decide.
+func sameTranscript(a, b sessions.Session) bool {
+	return a.Name == b.Name && a.Origin != nil && b.Origin != nil
 }

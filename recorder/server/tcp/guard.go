@@ -16,29 +16,49 @@ import (
 )
 
 type guard struct {
-	token       string
-	names       []string
-	certificate *x509.Certificate
-	maxRequest  int64
+	token, readToken string
+	names            []string
+	certificate      *x509.Certificate
+	maxRequest       int64
 }
 
 func (g guard) wrap(next http.Handler) http.Handler {
+	looking := lookingOnly(next)
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		switch {
+		w.Header().Set(api.ProtocolHeader, api.Protocol)
+		switch protocol := request.Header.Get(api.ProtocolHeader); {
 		case !g.answersTo(request.Host):
 			refuse(w, http.StatusForbidden, "forbidden", "this server does not answer to that host name: start it with --host-name NAME")
 		case !sameOrigin(request):
 			refuse(w, http.StatusForbidden, "forbidden", "pages from other origins may not call this server")
-		case !g.hasToken(request):
+		case !hasToken(request, g.token) && !hasToken(request, g.readToken):
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			refuse(w, http.StatusUnauthorized, "unauthorized", `the token is missing or wrong: send it as "Authorization: Bearer TOKEN"`)
+		case protocol != "" && protocol != api.Protocol:
+			refuse(w, http.StatusBadRequest, "invalid", fmt.Sprintf("this server speaks protocol %q and its client %.20q: upgrade the older one", api.Protocol, protocol))
 		case request.ContentLength > g.maxRequest:
 			refuse(w, http.StatusRequestEntityTooLarge, "invalid", fmt.Sprintf("the request is over this server's limit of %d bytes", g.maxRequest))
 		default:
 			request.Body = http.MaxBytesReader(w, request.Body, g.maxRequest)
-			next.ServeHTTP(w, request)
+			if hasToken(request, g.token) {
+				next.ServeHTTP(w, request)
+			} else {
+				looking.ServeHTTP(w, request)
+			}
 		}
 	})
+}
+
+// lookingOnly passes on the routes that package api opens to a read-only token, and refuses all else.
+func lookingOnly(next http.Handler) http.Handler {
+	mux := http.NewServeMux()
+	for _, pattern := range api.LookingPatterns() {
+		mux.Handle(pattern, next)
+	}
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
+		refuse(w, http.StatusForbidden, "forbidden", "this token is read-only: it can look, but running or changing anything needs the server's full token")
+	})
+	return mux
 }
 
 // answersTo stops DNS rebinding, which needs a name: an IP address is always safe.
@@ -56,10 +76,10 @@ func sameOrigin(request *http.Request) bool {
 	return origin == "" || err == nil && strings.EqualFold(parsed.Host, request.Host)
 }
 
-func (g guard) hasToken(request *http.Request) bool {
-	scheme, token, _ := strings.Cut(request.Header.Get("Authorization"), " ")
-	given, wanted := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(g.token))
-	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(given[:], wanted[:]) == 1
+func hasToken(request *http.Request, token string) bool {
+	scheme, sent, _ := strings.Cut(request.Header.Get("Authorization"), " ")
+	given, wanted := sha256.Sum256([]byte(sent)), sha256.Sum256([]byte(token))
+	return token != "" && strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(given[:], wanted[:]) == 1
 }
 
 func refuse(w http.ResponseWriter, status int, code, message string) {

@@ -25,6 +25,8 @@ type Options struct {
 	Address string
 	// Token must come with every request, as "Authorization: Bearer TOKEN".
 	Token string
+	// ReadToken, if it is set, may come instead, for the API's routes that only look.
+	ReadToken string
 	// CertFile and KeyFile turn on TLS.
 	CertFile, KeyFile string
 	// HostNames are what clients may call the server, besides localhost, an IP address and the names in Address and the certificate.
@@ -49,6 +51,11 @@ func Listen(options Options) (*Listener, error) {
 	if err := checkToken(options.Token); err != nil {
 		return nil, err
 	}
+	if err := checkToken(options.ReadToken); err != nil && options.ReadToken != "" {
+		return nil, fmt.Errorf("the read-only token: %w", err)
+	} else if options.ReadToken == options.Token {
+		return nil, errors.New("the read-only token is the same as the full one")
+	}
 	if !strings.Contains(options.Address, ":") {
 		options.Address = ":" + options.Address
 	}
@@ -59,7 +66,7 @@ func Listen(options Options) (*Listener, error) {
 	if host == "" {
 		host = "127.0.0.1"
 	}
-	l := &Listener{guard: guard{token: options.Token, maxRequest: options.MaxRequest, names: append([]string{"localhost", host}, options.HostNames...)}}
+	l := &Listener{guard: guard{token: options.Token, readToken: options.ReadToken, maxRequest: options.MaxRequest, names: append([]string{"localhost", host}, options.HostNames...)}}
 	var secure *tls.Config
 	if (options.CertFile == "") != (options.KeyFile == "") {
 		return nil, errors.New("TLS needs both a certificate and its key")

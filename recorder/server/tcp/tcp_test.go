@@ -65,6 +65,7 @@ func TestGuards(t *testing.T) {
 		{"Host", "localhost.other.test"}:           403,
 		{"Origin", url}:                            200,
 		{"Origin", "http://other.test"}:            403,
+		{api.ProtocolHeader, "0"}:                  400,
 		{"Origin", "null"}:                         403,
 		{"Authorization", ""}:                      401,
 		{"Authorization", "Bearer " + token + "0"}: 401,

@@ -23,6 +23,7 @@ def store():
         patch.setenv("STEPWIND_HOME", store)
         patch.setenv("PYTHONPATH", str(ROOT / "sdk" / "python" / "src"))
         patch.delenv("STEPWIND_SESSION", raising=False)
+        patch.delenv("STEPWIND_SERVER", raising=False)
         yield store
         cli("daemon", "stop")
 

@@ -126,7 +126,7 @@ def test_options_and_one_shot(sb, tmp_path):
     assert [session.labels for session in Client().sessions() if session.name == "run.1"] == [{"k": "v"}]
 
 
-def test_a_recorder_over_tcp(tmp_path):
+def test_a_recorder_over_tcp(tmp_path, monkeypatch, store):
     command = [PROGRAM, "serve", "--listen", "127.0.0.1:0", "--json"]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, text=True, env=os.environ | {"STEPWIND_TOKEN": "t" * 32}
@@ -141,6 +141,13 @@ def test_a_recorder_over_tcp(tmp_path):
                 assert remote.exec("seq 100000").truncated
                 assert remote.info().raw["allow_hosts"] == ["example.test"]
                 assert remote.download("f", tmp_path / "back").read_text() == "sent"
+
+            monkeypatch.setenv("STEPWIND_SERVER", url)
+            monkeypatch.setenv("STEPWIND_TOKEN_FILE", f"{store}/api-read.token")
+            viewer = Sandbox.attach(remote.name)
+            assert viewer.download("f", tmp_path / "seen").read_text() == "sent"
+            with pytest.raises(stepwind.StepwindError, match="read-only"):
+                viewer.exec("true")
         finally:
             serve.terminate()
 

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/stepwind/stepwind/recorder/api"
@@ -74,6 +75,9 @@ func (s schemas) operation(route Route, declared Declaration) object {
 		"parameters":  s.parameters(route),
 		"responses":   object{"200": object{"description": "Success.", "content": replies}, "default": object{"$ref": "#/components/responses/Error"}},
 	}, declared.Comment)
+	if slices.Contains(api.LookingPatterns(), route.Method+" "+route.Path) {
+		operation["x-read-only"] = true
+	}
 	if route.Path == api.ForwardRoute.Path {
 		responses := operation["responses"].(object)
 		responses["101"] = object{"description": "With `Upgrade: " + api.ForwardProtocol + "`: yamux, with a stream for each connection to the port."}

@@ -19,6 +19,7 @@ from ._daemon import Daemon
 from ._errors import Invalid, StepwindError, Unreachable, from_wire, printable
 from ._models import Session
 from ._options import LocalPath, encode
+from ._server import check_answer, is_loopback, server_headers, server_trust
 
 log = logging.getLogger("stepwind")
 
@@ -37,7 +38,7 @@ def route(collection: str, target: str, action: str = "", **query: Any) -> str:
 class Client:
     """A recorder: a store's own daemon, started when needed, or with `url` one that `stepwind serve` runs.
 
-    It is safe to share between threads.
+    With neither `store` nor `url`, $STEPWIND_SERVER is the `url` if it is set. It is safe to share between threads.
     """
 
     def __init__(
@@ -49,12 +50,19 @@ class Client:
         token: str | None = None,
         tls: ssl.SSLContext | None = None,
     ) -> None:
+        if not url and not store:
+            url = os.environ.get("STEPWIND_SERVER")
+        if url and "@" in url:
+            raise Invalid("a recorder's address takes no user or password: pass `token`, or set STEPWIND_TOKEN")
         self._url, self._tls = urlsplit(url or ""), tls
         if url and (self._url.scheme not in ("http", "https") or not self._url.hostname):
             raise Invalid(f"a recorder's address starts with http:// or https://, and {url!r} does not")
         self._daemon = None if url else Daemon(store, program)
-        token = token or os.environ.get("STEPWIND_TOKEN")
-        self._headers = {"Authorization": f"Bearer {token}"} if url and token else {}
+        self._headers = server_headers(token) if url else {}
+        if self._url.scheme == "https":
+            self._tls = tls or server_trust()
+        elif url and not is_loopback(self._url.hostname or ""):
+            log.warning("stepwind: %s has no TLS, so the token and all data cross the network in clear", url)
 
     def sessions(self) -> list[Session]:
         """Lists the sessions, the most recently changed first."""
@@ -109,7 +117,10 @@ class Client:
             except Unreachable:
                 raise
             except (OSError, http.client.HTTPException) as error:
-                raise Unreachable(f"the recorder could not be reached: {error}") from error
+                where = self._url.geturl() or "the recorder"
+                raise Unreachable(f"{where} could not be reached: {error}") from error
+            if not self._daemon:
+                check_answer(self._url.geturl(), response)
             if response.status != 200:
                 raise _refusal(response)
             try:

@@ -1,0 +1,50 @@
+package server
+
+import (
+	"context"
+	"net/http"
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/stepwind/stepwind/recorder/server/tcp"
+)
+
+func TestAReadOnlyTokenReachesOnlyTheRoutesThatLook(t *testing.T) {
+	const full, readOnly = "full-0123456789abcdef", "read-0123456789abcdef"
+	listener, err := tcp.Listen(tcp.Options{Address: "0", Token: full, ReadToken: readOnly, MaxRequest: 1})
+	require.NoError(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	ended := make(chan error)
+	go func() { ended <- listener.Serve(ctx, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})) }()
+	status := func(token string, route routeInfo) int {
+		request, err := http.NewRequestWithContext(ctx, route.method, listener.URL+regexp.MustCompile(`\{\w+\}`).ReplaceAllString(route.path, "a"), nil)
+		require.NoError(t, err)
+		request.Header.Set("Authorization", "Bearer "+token)
+		response, err := http.DefaultClient.Do(request)
+		require.NoError(t, err)
+		require.NoError(t, response.Body.Close())
+		return response.StatusCode
+	}
+
+	var open []string
+	for _, route := range append(New(nil, nil).routes, routeInfo{method: http.MethodGet, path: "/v1/not-yet-written"}) {
+		require.Equal(t, http.StatusOK, status(full, route), route.path)
+		require.Equal(t, http.StatusUnauthorized, status("", route), route.path)
+		if got := status(readOnly, route); got == http.StatusOK {
+			open = append(open, route.method+" "+route.path)
+		} else {
+			require.Equal(t, http.StatusForbidden, got, route.path)
+		}
+	}
+	require.ElementsMatch(t, []string{
+		"GET /v1/status", "GET /v1/events", "GET /v1/breakpoints", "GET /v1/images", "GET /v1/snapshots", "POST /v1/reader",
+		"GET /v1/sessions", "GET /v1/sessions/{session}", "GET /v1/sessions/{session}/log",
+		"GET /v1/sessions/{session}/image/dir", "GET /v1/sessions/{session}/image/file",
+		"GET /v1/refs/{ref}", "GET /v1/refs/{ref}/file", "GET /v1/refs/{ref}/dir", "GET /v1/refs/{ref}/export",
+		"GET /v1/refs/{ref}/diff", "GET /v1/refs/{ref}/report", "GET /v1/refs/{ref}/state",
+	}, open)
+	stop()
+	require.NoError(t, <-ended)
+}
