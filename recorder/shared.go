@@ -124,8 +124,8 @@ func (s staging) Get(id object.ID) ([]byte, error) {
 }
 
 // share gives an attempt the session's spaces as they are now. It fetches only what has changed since the parent step.
-func (r *Recorder) share(a *attempt, session string, parent sessions.Record) {
-	ctx, cancel := context.WithTimeout(r.life, sharedLimit)
+func (r *Recorder) share(ctx context.Context, a *attempt, session string, parent sessions.Record) {
+	ctx, cancel := context.WithTimeout(ctx, sharedLimit)
 	defer cancel()
 	database := sync.OnceValues(func() (*shared.DB, error) { return r.database.get(ctx, r.store.Dir()) })
 	a.staged = staging{object.Map{}, r.store}
@@ -154,7 +154,7 @@ func (r *Recorder) shareAtStart(ctx context.Context, a *attempt, listener api.Li
 	if len(a.config.Shared) == 0 {
 		return nil
 	}
-	r.share(a, "", sessions.Record{})
+	r.share(ctx, a, "", sessions.Record{})
 	for _, m := range a.mounts {
 		if m.failure != nil {
 			return m.failure
@@ -190,7 +190,7 @@ func (a *attempt) showShared(parent sessions.Record) error {
 // sharing makes an action start with the session's spaces as they are now.
 func (r *Recorder) sharing(session string, parent sessions.Record, act action) action {
 	return func(ctx context.Context, a *attempt) error {
-		r.share(a, session, parent)
+		r.share(ctx, a, session, parent)
 		if err := a.showShared(parent); err != nil {
 			return err
 		}

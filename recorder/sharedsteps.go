@@ -31,7 +31,7 @@ func (r *Recorder) recordAside(ctx context.Context, name string, draft sessions.
 	}
 	a.listener = r.announce(s, a, listener)
 	defer func() { r.announceEnd(s, step, listener) }()
-	r.share(a, session.Name, head.Record)
+	r.share(ctx, a, session.Name, head.Record)
 	if err := act(ctx, a); err != nil {
 		return step, err
 	}

@@ -54,6 +54,7 @@ func (a *app) serveMCP(ctx context.Context, c *client.Client, options mcp.Option
 		return err
 	}
 	sandbox.request.Name, sandbox.request.NamePrefix = options.Session, "mcp"
+	options.Shared = sandbox.request.Shared
 	options.Create = func(ctx context.Context, listener api.Listener) (jsonview.Session, error) {
 		session, err := a.newSession(ctx, c, sandbox)
 		if err == nil {

@@ -34,6 +34,8 @@ type Options struct {
 	// Session names a session to attach to. If it is empty or there is none, Create makes one at the first call that needs it.
 	Session string
 	Create  func(context.Context, api.Listener) (jsonview.Session, error)
+	// Shared lists the shared paths that Create gives its session, for the agent to be told of.
+	Shared []sessions.SharedPath
 	// Tools narrows the set. Empty means all of them.
 	Tools []string
 	// Timeout is for code whose call names none. Zero is no limit.
@@ -63,7 +65,7 @@ func New(c *client.Client, options Options) (*Server, error) {
 		}
 	}
 	s := &Server{client: c, options: options, scope: scope{client: c, options: options, known: map[string]bool{}}}
-	s.sdk = sdk.NewServer(&sdk.Implementation{Name: "stepwind", Version: options.Version}, &sdk.ServerOptions{Instructions: instructions, Capabilities: &sdk.ServerCapabilities{}})
+	s.sdk = sdk.NewServer(&sdk.Implementation{Name: "stepwind", Version: options.Version}, &sdk.ServerOptions{Instructions: instructions + aboutShared(options.Shared), Capabilities: &sdk.ServerCapabilities{}})
 	for _, t := range tools() {
 		if s.offers(t.name) {
 			t.add(s)

@@ -79,6 +79,9 @@ func (s *scope) knows(id string) bool {
 // sessions lists the sessions in reach, as they are now.
 func (s *scope) sessions(ctx context.Context) ([]jsonview.Session, error) {
 	all, err := s.client.Sessions(ctx)
+	s.mu.Lock()
+	root := s.root
+	s.mu.Unlock()
 	parents := map[string]string{}
 	for _, session := range all {
 		parents[session.ID] = session.ParentID
@@ -88,7 +91,7 @@ func (s *scope) sessions(ctx context.Context) ([]jsonview.Session, error) {
 		for hops := len(parents); id != "" && !s.knows(id) && hops > 0; hops-- {
 			id = parents[id]
 		}
-		return !s.knows(id)
+		return !s.knows(id) || sharesMore(session, root)
 	}), err
 }
 

@@ -63,6 +63,17 @@ class Server(unittest.IsolatedAsyncioTestCase):
     async def test_tools_over_http(self):
         await self.tools(over_http)
 
+    async def test_shared_paths_cannot_be_widened(self):
+        async with over_stdio("--session", self.session, "--shared", "mem=notes", "--shared", "/skills=skills:ro") as self.client:
+            await self.call("write_file", path="mem/fact", content="learned")
+            self.assertIn("learned", await self.call("shell", command="cat mem/fact"))
+            self.assertIn("read-only", await self.call("write_file", True, path="/skills/mine", content=""))
+            await cli("branch", self.session, "wider", "--shared", "/skills=skills")
+            await cli("branch", self.session, "narrower", "--shared", "mem=notes:ro")
+            self.assertIn("is not a step", await self.call("restore", True, to="wider"))
+            await self.call("restore", to="narrower")
+        self.assertEqual((await cli("shared", "cat", "notes", "fact"))["content"], "learned")
+
     async def tools(self, transport):
         async with transport("--session", self.session) as self.client:
             self.assertEqual(await self.call("history"), "There are no steps yet.")
