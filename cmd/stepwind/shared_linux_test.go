@@ -52,6 +52,8 @@ func TestSharedFilesInAPostmortem(t *testing.T) {
 	require.Contains(t, other.ok("show", "a@3"), "/workspace/mem: team, version 2")
 	require.Contains(t, other.ok("log", "a", "--trace"), "/workspace/mem/run (9 B; team, version 3)")
 	require.Contains(t, other.ok("history", "a", "mem/notes"), "team, version 2")
+	require.Regexp(t, `- +1 +old`, other.ok("blame", "a@1", "mem/notes"))
+	require.Regexp(t, `2 +put .* new`, other.ok("blame", "a@3", "mem/notes"))
 	other.ok("restore", "a", "--files-only")
 	other.ok("put", "a", local+"/run", "mem/mine")
 	require.Equal(t, "mine\n", other.ok("exec", "a", "--", "ls mem"))

@@ -24,7 +24,7 @@ type Blamed struct {
 // Line is one line of a file, without its ending.
 type Line struct {
 	Text string
-	// Step is nil if the line came with the image, or if a transcript does not show who wrote it.
+	// Step is nil if the line came with the image or from another session, or if a transcript does not show who wrote it.
 	Step *sessions.Step
 	// Path is the name that the file had when Step wrote the line.
 	Path string
@@ -34,7 +34,10 @@ type Line struct {
 func Blame(ctx context.Context, r sessions.Reader, at sessions.Position, name string) (Blamed, error) {
 	name = Locate(at.Session, name)
 	b := blamer{ctx: ctx, reader: r, Blamed: Blamed{Path: name}}
-	started := false
+	started, err := b.startShared(at)
+	if err != nil {
+		return Blamed{}, err
+	}
 	for touch, err := range traces(ctx, r, at, at.Step.Number, 0, false) {
 		if err != nil {
 			return Blamed{}, err
@@ -113,6 +116,24 @@ func (b *blamer) start(at sessions.Position, step sessions.Step, last sessions.F
 		b.Lines, b.open[i+1] = append(b.Lines, Line{Text: strings.TrimSuffix(line, "\r")}), i
 	}
 	return err
+}
+
+// startShared takes up a shared file as the step saw it, since others may have written it last.
+func (b *blamer) startShared(at sessions.Position) (started bool, err error) {
+	for _, view := range at.Step.Shared {
+		if name, inside := sessions.Below(view.Path, b.Path); inside {
+			entry, found, err := tree.Open(b.reader, view.Files).Lookup(name)
+			if err == nil && !found {
+				err = sessions.Errorf(sessions.ErrNotFound, "there is no file %s at %s", b.Path, at)
+			}
+			if err != nil {
+				return false, err
+			}
+			b.Notice = fmt.Sprintf("lines with no step came from outside this session: `stepwind shared log %s` lists who wrote when", view.Space)
+			return true, b.start(at, at.Step, sessions.FileChange{After: entry.File})
+		}
+	}
+	return false, nil
 }
 
 // read drops the newlines, so that adding one after the last line does not count as writing it.
