@@ -29,6 +29,13 @@ func (l lineWriter) write(messages ...api.Message) error {
 	return l.response.Flush()
 }
 
+// Once maxQueued messages wait, output joins its stream's last one, up to
+// maxJoined bytes. A guest could otherwise make a message of every byte.
+const (
+	maxQueued = 4096
+	maxJoined = 64 << 10
+)
+
 // outbox queues a streamed reply, so that a slow client never holds up a
 // step. The limit on a step's output bounds the queue.
 type outbox struct {
@@ -38,6 +45,8 @@ type outbox struct {
 	mu       sync.Mutex
 	queue    []api.Message
 	finished bool
+	// latest has each stream's last output in the queue.
+	latest [sessions.Background + 1]*api.Output
 }
 
 func newOutbox(w http.ResponseWriter) *outbox {
@@ -48,8 +57,19 @@ func (o *outbox) listener() api.Listener {
 	return api.Listener{
 		Notice: func(text string) { o.post(api.Message{Notice: text}, false) },
 		Held:   func(held bool) { o.post(api.Message{Held: &held}, false) },
-		Output: func(chunk sessions.Chunk) { o.post(api.Message{Output: api.NewOutput(chunk)}, false) },
+		Output: o.print,
 	}
+}
+
+func (o *outbox) print(chunk sessions.Chunk) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if latest := o.latest[chunk.Stream]; latest != nil && len(o.queue) >= maxQueued && len(latest.Data) < maxJoined {
+		latest.Data = append(latest.Data, chunk.Data...)
+		return
+	}
+	o.latest[chunk.Stream] = api.NewOutput(chunk)
+	o.postLocked(api.Message{Output: o.latest[chunk.Stream]}, false)
 }
 
 func (o *outbox) finish(result any, err error) {
@@ -66,6 +86,10 @@ func (o *outbox) finish(result any, err error) {
 func (o *outbox) post(message api.Message, last bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	o.postLocked(message, last)
+}
+
+func (o *outbox) postLocked(message api.Message, last bool) {
 	if !o.finished {
 		o.queue, o.finished = append(o.queue, message), last
 	}
@@ -84,6 +108,7 @@ func (o *outbox) deliver() {
 		o.mu.Lock()
 		queue := o.queue
 		o.queue, finished = nil, o.finished
+		clear(o.latest[:])
 		o.mu.Unlock()
 		if err == nil {
 			err = o.lines.write(queue...)

@@ -16,6 +16,8 @@ const (
 	MaxListed     = 4096 // processes, and likewise ports
 	MaxTextLength = 4096 // a command line, a directory or a notice
 	maxNotices    = 16
+	maxCuts       = 16 // a guest makes at most one in each stream
+	maxLabel      = 64 // an address, or the name of a protocol
 )
 
 // Ping waits until the guest answers.
@@ -32,6 +34,7 @@ func (c *Client) Exec(ctx context.Context, command Command, output func(Output))
 	command.MaxOutput = cmp.Or(command.MaxOutput, DefaultMaxOutput)
 	request := ExecRequest{Command: command}
 	var result *Result
+	cuts := 0
 	err := c.call(ctx, OpExec, func() any { return request }, func(s *wire.Stream) error {
 		for {
 			var piece Output
@@ -40,8 +43,10 @@ func (c *Client) Exec(ctx context.Context, command Command, output func(Output))
 			} else if err != nil {
 				return err
 			}
-			request.Received += piece.Weight()
-			if piece.Stream > Background || piece.Cut < 0 || request.Received > 4*int64(command.MaxOutput)+1<<20 {
+			if request.Received += piece.Weight(); piece.Cut != 0 {
+				cuts++
+			}
+			if piece.Stream > Background || piece.Cut < 0 || cuts > maxCuts || request.Received > 4*int64(command.MaxOutput)+1<<20 {
 				return errors.New("the guest sent output that breaks the protocol")
 			}
 			output(piece)
@@ -106,6 +111,9 @@ func (state State) Bounded() State {
 		state.Processes[i].Command = clip(process.Command)
 	}
 	state.Ports = state.Ports[:min(len(state.Ports), MaxListed)]
+	for i, port := range state.Ports {
+		state.Ports[i].Protocol, state.Ports[i].Address = label(port.Protocol), label(port.Address)
+	}
 	state.Breaches = state.Breaches[:min(len(state.Breaches), maxBreaches)]
 	for i, breach := range state.Breaches {
 		state.Breaches[i].Killed = clip(breach.Killed)
@@ -114,6 +122,16 @@ func (state State) Bounded() State {
 }
 
 func clip(text string) string { return text[:min(len(text), MaxTextLength)] }
+
+// label keeps only what an address or the name of a protocol can hold.
+func label(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r <= ' ' || r > '~' {
+			return -1
+		}
+		return r
+	}, text[:min(len(text), maxLabel)])
+}
 
 // Quote joins a command and its arguments into shell source.
 func Quote(words ...string) string {

@@ -14,9 +14,16 @@ type conn struct {
 	link  *Link
 	id    connID
 	ended atomic.Bool
+	// unopened is set until a dialled connection has been announced.
+	unopened atomic.Bool
 }
 
 func (c *conn) Write(data []byte) (written int, err error) {
+	if !c.ended.Load() && c.unopened.Swap(false) {
+		if err := c.link.send(c.id, frameOpen, nil); err != nil {
+			return 0, err
+		}
+	}
 	for piece := range slices.Chunk(data, maxPayload) {
 		if c.ended.Load() {
 			return written, net.ErrClosed
@@ -30,7 +37,7 @@ func (c *conn) Write(data []byte) (written int, err error) {
 }
 
 func (c *conn) Close() error {
-	if !c.ended.Load() {
+	if !c.ended.Swap(true) {
 		// The other end may be paused, and closing must not wait for it.
 		go func() { _ = c.link.send(c.id, frameClose, nil) }()
 	}

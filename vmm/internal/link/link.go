@@ -60,7 +60,7 @@ func start(l *Link, r io.Reader) *Link {
 	return l
 }
 
-// Dial starts a connection. It does not wait for the other end.
+// Dial starts a connection. It does not wait for the other end, which hears of it with the first write.
 func (l *Link) Dial() (io.ReadWriteCloser, error) {
 	var id connID
 	_, _ = rand.Read(id[:]) // documented never to fail
@@ -69,7 +69,8 @@ func (l *Link) Dial() (io.ReadWriteCloser, error) {
 	case <-l.done:
 		return nil, net.ErrClosed
 	default:
-		return c, l.send(id, frameOpen, nil)
+		c.unopened.Store(true)
+		return c, nil
 	}
 }
 

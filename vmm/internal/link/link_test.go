@@ -41,3 +41,27 @@ func TestANewConnectionFollowsAnyCutFrame(t *testing.T) {
 		require.NoError(t, guestWrites.Close())
 	}
 }
+
+// FuzzLink checks that no bytes, whole frames included, keep a later connection from working.
+func FuzzLink(f *testing.F) {
+	var frames bytes.Buffer
+	for _, kind := range []byte{frameData, frameClose} {
+		require.NoError(f, (&Link{writer: &frames}).send(connID{1}, kind, []byte("data")))
+	}
+	f.Add(frames.Bytes())
+	f.Add([]byte(marker + "12345678\x01\x40\x00sum!"))
+	f.Fuzz(func(t *testing.T, noise []byte) {
+		hostReads, guestWrites := io.Pipe()
+		defer guestWrites.Close()
+		host := NewDialer(io.MultiReader(bytes.NewReader(noise), hostReads), io.Discard)
+		dialled, err := host.Dial()
+		require.NoError(t, err)
+		go func() {
+			guest, id := &Link{writer: guestWrites}, dialled.(*conn).id
+			_, _, _ = guest.send(id, frameOpen, nil), guest.send(id, frameData, []byte("hello")), guest.send(id, frameClose, nil)
+		}()
+		received, err := io.ReadAll(dialled)
+		require.NoError(t, err)
+		require.Equal(t, "hello", string(received))
+	})
+}

@@ -90,13 +90,14 @@ func dispatch(stream *Stream, handlers map[string]Handler) error {
 
 // Session is the calling end of a connection. It is safe for concurrent use.
 type Session struct {
-	mux *yamux.Session
+	mux  *yamux.Session
+	conn io.Closer
 }
 
 // NewSession takes over a connection.
 func NewSession(conn io.ReadWriteCloser) (*Session, error) {
-	mux, err := yamux.Client(conn, config())
-	return &Session{mux}, err
+	mux, err := yamux.Client(&answersOnly{ReadWriteCloser: conn}, config())
+	return &Session{mux, conn}, err
 }
 
 // Call sends a request, lets exchange (which may be nil) carry on the
@@ -145,5 +146,11 @@ func converse(stream *Stream, op string, request any, exchange func(*Stream) err
 // Closed reports whether the connection has ended.
 func (s *Session) Closed() bool { return s.mux.IsClosed() }
 
-// Close ends the connection and every call on it.
-func (s *Session) Close() error { return s.mux.Close() }
+// Close ends the connection and every call on it. It never fails.
+func (s *Session) Close() error {
+	// Yamux waits for a write under way, which over a pipe lasts for as long as the peer reads nothing.
+	go s.mux.Close()
+	<-s.mux.CloseChan()
+	_ = s.conn.Close() // yamux may have been first
+	return nil
+}

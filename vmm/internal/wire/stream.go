@@ -16,8 +16,12 @@ import (
 	"github.com/fxamacker/cbor/v2"
 )
 
-// MaxFrame bounds the body of a frame. The peer is not trusted.
-const MaxFrame = 16 << 20
+// Bounds on the body of a frame. The peer is not trusted.
+const (
+	MaxFrame = 16 << 20
+	// maxRawFrame is lower, since hundreds of tunnels may be receiving raw data at once.
+	maxRawFrame = 1 << 20
+)
 
 const (
 	frameValue byte = iota // CBOR
@@ -83,7 +87,8 @@ func (s *Stream) End() error {
 }
 
 func (s *Stream) fail(cause error) error {
-	if err := s.write(frameError, []byte(cause.Error())); err != nil {
+	text := cause.Error()
+	if err := s.write(frameError, []byte(text[:min(len(text), maxErrorLength)])); err != nil {
 		return err
 	}
 	return s.flush()
@@ -114,8 +119,8 @@ func (s *Stream) ReceiveEnd() error {
 }
 
 func (s *Stream) write(kind byte, body []byte) error {
-	if len(body) > MaxFrame {
-		return tooLarge(len(body))
+	if err := checkSize(kind, len(body)); err != nil {
+		return err
 	}
 	var header [5]byte
 	header[0] = kind
@@ -132,27 +137,35 @@ func (s *Stream) read(want byte) ([]byte, error) {
 	if _, err := io.ReadFull(s.reader, header[:]); err != nil {
 		return nil, lost(err)
 	}
-	size := int(binary.BigEndian.Uint32(header[1:]))
-	if size > MaxFrame {
-		return nil, tooLarge(size)
+	kind, size := header[0], int(binary.BigEndian.Uint32(header[1:]))
+	if kind != want && kind != frameEnd && kind != frameError {
+		return nil, fmt.Errorf("malformed message: frame of type %d where %d was due", kind, want)
+	}
+	if err := checkSize(kind, size); err != nil {
+		return nil, err
 	}
 	s.body = slices.Grow(s.body[:0], size)[:size]
 	if _, err := io.ReadFull(s.reader, s.body); err != nil {
 		return nil, lost(err)
 	}
-	switch header[0] {
+	switch kind {
 	case frameEnd:
 		return nil, io.EOF
 	case frameError:
 		return nil, RemoteError(s.body[:min(size, maxErrorLength)])
-	case want:
-		return s.body, nil
 	}
-	return nil, fmt.Errorf("malformed message: frame of type %d where %d was due", header[0], want)
+	return s.body, nil
 }
 
-func tooLarge(size int) error {
-	return fmt.Errorf("a message of %d bytes is over the limit of %d", size, MaxFrame)
+func checkSize(kind byte, size int) error {
+	limit := maxRawFrame
+	if kind == frameValue {
+		limit = MaxFrame
+	}
+	if size > limit {
+		return fmt.Errorf("a message of %d bytes is over the limit of %d", size, limit)
+	}
+	return nil
 }
 
 // lost keeps only the cause's text, so that a closed connection is never taken for End.
