@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/inspect"
@@ -16,11 +15,6 @@ import (
 	"github.com/stepwind/stepwind/vmm/guest"
 	"github.com/stepwind/stepwind/vmm/layer"
 )
-
-// silenceLimit is how long a machine may send nothing during a capture.
-const silenceLimit = 2 * time.Minute
-
-var errSilent = errors.New("the sandbox stopped answering")
 
 // captured is a paused machine whose files are in a batch.
 type captured struct {
@@ -37,18 +31,12 @@ type captured struct {
 // capture pauses the machine and adds its changed files to the batch. It is
 // never cancelled, since what the journal has reported it does not report again.
 func (b *sandbox) capture(batch *store.Batch) (c captured, err error) {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	defer cancel(nil)
-	watchdog := time.AfterFunc(silenceLimit, func() { cancel(errSilent) })
-	defer watchdog.Stop()
-
 	edits := newTreeEdits(batch)
 	c.inspector = inspect.New(context.Background(), batch, b.secrets)
-	c.Activity, err = b.Capture(ctx, func(entry layer.Entry, content layer.Content) error {
+	c.Activity, err = b.captureInto(func(entry layer.Entry, content layer.Content) error {
 		if content != nil {
-			content = watchedContent{content, watchdog, c.inspector}
+			content = inspectedContent{content, c.inspector}
 		}
-		watchdog.Reset(silenceLimit)
 		stored, err := edits.add(entry, content)
 		if content != nil {
 			c.inspector.Seen(stored)
@@ -69,17 +57,15 @@ func (b *sandbox) capture(batch *store.Batch) (c captured, err error) {
 	return c, nil
 }
 
-type watchedContent struct {
+type inspectedContent struct {
 	layer.Content
-	watchdog  *time.Timer
 	inspector *inspect.Inspector
 }
 
-func (w watchedContent) Next() (int64, []byte, error) {
-	w.watchdog.Reset(silenceLimit)
-	offset, data, err := w.Content.Next()
+func (c inspectedContent) Next() (int64, []byte, error) {
+	offset, data, err := c.Content.Next()
 	if err == nil {
-		w.inspector.See(offset, data)
+		c.inspector.See(offset, data)
 	}
 	return offset, data, err
 }

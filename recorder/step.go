@@ -81,7 +81,7 @@ func (r *Recorder) record(ctx context.Context, name string, draft sessions.Recor
 	defer batch.Close()
 	var c captured
 	if err = r.sharing(session.Name, head.Record, act)(ctx, a); err == nil {
-		if c, err = b.capture(batch); err != nil && !errors.Is(err, errSilent) && b.died() == nil {
+		if c, err = b.capture(batch); err != nil && !errors.As(err, new(machineFault)) && b.died() == nil {
 			return step, r.abandon(s, session, err)
 		}
 	}

@@ -109,7 +109,7 @@ func (j *Journal) Capture(sink Sink) (Report, error) {
 
 	dirty := &marks{}
 	for name := range seen.written {
-		dirty.at(name).touched = true
+		dirty.at(j.mirror.nearest(name)).touched = true
 	}
 	for number := range seen.inodes {
 		for _, name := range j.mirror.pathsOf(number) {

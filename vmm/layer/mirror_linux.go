@@ -68,6 +68,18 @@ func (m *mirror) find(path string) *node {
 	return n
 }
 
+// nearest cuts a path after its first name that the mirror lacks. A capture looks at
+// all of a new directory anyway, and marks for paths that a guest made up would only take memory.
+func (m *mirror) nearest(path string) string {
+	n, end := m.root, 0
+	for name := range strings.SplitSeq(path[1:], "/") {
+		if n, end = n.children[name], end+1+len(name); n == nil {
+			break
+		}
+	}
+	return path[:end]
+}
+
 // bind makes n a name of the file with the given status. It returns where
 // else that file was known to be, if n is a new name for it.
 func (m *mirror) bind(n *node, s status) (from string) {

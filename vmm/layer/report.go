@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// maxNoted bounds the paths remembered between captures. Past it, all are compared.
-	maxNoted = 1 << 20
+	// These bound the paths remembered between captures. Past them, all are compared.
+	maxNoted      = 1 << 20
+	maxNotedBytes = 128 << 20
 	// maxReportBytes bounds what a peer may send as a report.
 	maxReportBytes = 256 << 20
 	pathsPerFrame  = 512

@@ -71,6 +71,9 @@ func Receive(s *wire.Stream, sink Sink) error {
 		if err := sent.check(); err != nil {
 			return err
 		}
+		if sent.HasContent && sent.Kind != File {
+			return fmt.Errorf("malformed file entry for %.200q: only a file has contents", sent.Path)
+		}
 		if !sent.HasContent {
 			if err := sink(sent.Entry, nil); err != nil {
 				return err
@@ -90,7 +93,8 @@ func Receive(s *wire.Stream, sink Sink) error {
 }
 
 func (e Entry) check() error {
-	if !validPath(e.Path) || e.From != "" && !validPath(e.From) || e.Kind > Device || e.Size < 0 || e.Mode > 0o7777 || len(e.Target) > MaxPathLength {
+	if !validPath(e.Path) || strings.Count(e.Path, "/") > MaxDepth ||
+		e.From != "" && !validPath(e.From) || e.Kind > Device || e.Size < 0 || e.Mode > 0o7777 || len(e.Target) > MaxPathLength {
 		return fmt.Errorf("malformed file entry for %.200q", e.Path)
 	}
 	return nil

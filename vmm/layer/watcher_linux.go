@@ -33,6 +33,8 @@ type activity struct {
 	written, read map[string]bool
 	inodes        map[uint64]bool
 	overflowed    bool
+	// The lengths of the paths in written and in read.
+	writtenBytes, readBytes int
 }
 
 func newActivity() activity {
@@ -109,16 +111,16 @@ func (w *watcher) handle(watch int32, mask uint32, name string) {
 }
 
 func (a *activity) noteWrite(path string) {
-	if len(a.written) == maxNoted {
+	if len(a.written) == maxNoted || a.writtenBytes > maxNotedBytes {
 		a.overflowed = true
-	} else if validPath(path) {
-		a.written[path] = true
+	} else if !a.written[path] && validPath(path) {
+		a.written[path], a.writtenBytes = true, a.writtenBytes+len(path)
 	}
 }
 
 func (a *activity) noteRead(path string) {
-	if len(a.read) < maxNoted && validPath(path) && !IsSystemPath(path) {
-		a.read[path] = true
+	if len(a.read) < maxNoted && a.readBytes <= maxNotedBytes && !a.read[path] && validPath(path) && !IsSystemPath(path) {
+		a.read[path], a.readBytes = true, a.readBytes+len(path)
 	}
 }
 

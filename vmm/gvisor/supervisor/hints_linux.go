@@ -11,7 +11,8 @@ import (
 	"github.com/stepwind/stepwind/vmm/layer"
 )
 
-const maxMappedHints = 1 << 16
+// maxMappedBytes bounds the paths of mappings that are remembered for another capture.
+const maxMappedBytes = 8 << 20
 
 // hintReader passes the sink's hints to the journal.
 type hintReader struct {
@@ -24,6 +25,7 @@ type hintReader struct {
 	// A file mapped just before a pause can be written just after it, and be
 	// unmapped before the guest next looks. So those hints count twice.
 	mapped, mappedBefore map[string]bool
+	mappedBytes          int
 }
 
 func readHints(journal *layer.Journal) (*hintReader, error) {
@@ -56,7 +58,7 @@ func (h *hintReader) flush() {
 	for path := range h.mappedBefore {
 		h.journal.NoteWrite(path)
 	}
-	h.mappedBefore, h.mapped = h.mapped, map[string]bool{}
+	h.mappedBefore, h.mapped, h.mappedBytes = h.mapped, map[string]bool{}, 0
 }
 
 func (h *hintReader) drain() {
@@ -90,7 +92,7 @@ func (h *hintReader) handle(kind byte, path string) {
 		return
 	}
 	h.journal.NoteWrite(path)
-	if kind == hintMapped && len(h.mapped) < maxMappedHints {
-		h.mapped[path] = true
+	if kind == hintMapped && h.mappedBytes < maxMappedBytes && !h.mapped[path] {
+		h.mapped[path], h.mappedBytes = true, h.mappedBytes+len(path)
 	}
 }
