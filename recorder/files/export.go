@@ -42,7 +42,7 @@ func (v *View) Export(ctx context.Context, name, dir string, overwrite bool) (Ex
 	}
 	items := []exportItem{{top, top.Name()}}
 	if top.Kind == tree.Dir {
-		if items, err = v.collect(ctx, top.Path, top.Path, nil); err != nil {
+		if items, err = v.collect(ctx, top.Path, top, nil); err != nil {
 			return done, err
 		}
 	}
@@ -60,12 +60,13 @@ func (v *View) Export(ctx context.Context, name, dir string, overwrite bool) (Ex
 		}
 	}
 
+	linked := map[tree.File]string{}
 	for _, item := range items {
 		if item.Kind > tree.Symlink {
 			done.Skipped = append(done.Skipped, item.Path)
 			continue
 		}
-		if err := errors.Join(ctx.Err(), v.exportItem(root, item)); err != nil {
+		if err := errors.Join(ctx.Err(), v.exportItem(root, item, linked)); err != nil {
 			return done, fmt.Errorf("export %s: %w", item.Path, err)
 		}
 		if item.Kind != tree.Dir {
@@ -81,18 +82,20 @@ func (v *View) Export(ctx context.Context, name, dir string, overwrite bool) (Ex
 	return done, err
 }
 
-func (v *View) collect(ctx context.Context, top, dir string, items []exportItem) ([]exportItem, error) {
-	entries, err := v.List(dir)
+// collect never resolves a path again: a guest can report files below what is a symlink, even one to its parent.
+func (v *View) collect(ctx context.Context, top string, dir Entry, items []exportItem) ([]exportItem, error) {
+	entries, err := v.list(dir)
 	for i := 0; err == nil && i < len(entries); i++ {
 		items = append(items, exportItem{entries[i], strings.TrimLeft(entries[i].Path[len(top):], "/")})
 		if err = ctx.Err(); err == nil && entries[i].Kind == tree.Dir {
-			items, err = v.collect(ctx, top, entries[i].Path, items)
+			items, err = v.collect(ctx, top, entries[i], items)
 		}
 	}
 	return items, err
 }
 
-func (v *View) exportItem(root *os.Root, item exportItem) error {
+// exportItem keeps hard links as links, or one file with many names could fill the host's disk.
+func (v *View) exportItem(root *os.Root, item exportItem, linked map[tree.File]string) error {
 	if info, err := root.Lstat(item.local); err == nil {
 		if item.Kind == tree.Dir && info.IsDir() {
 			return nil
@@ -106,6 +109,12 @@ func (v *View) exportItem(root *os.Root, item exportItem) error {
 		return root.Mkdir(item.local, 0o700)
 	case tree.Symlink:
 		return root.Symlink(item.Target, item.local)
+	}
+	if item.Link != 0 {
+		if first, ok := linked[item.File]; ok && root.Link(first, item.local) == nil {
+			return nil
+		}
+		linked[item.File] = item.local
 	}
 	file, err := root.OpenFile(item.local, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {

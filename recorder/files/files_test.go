@@ -1,16 +1,22 @@
 package files_test
 
 import (
+	"context"
+	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/stepwind/stepwind/recorder/files"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/blob"
+	"github.com/stepwind/stepwind/sessions/object"
 	"github.com/stepwind/stepwind/sessions/sessionstest"
+	"github.com/stepwind/stepwind/sessions/store"
 	"github.com/stepwind/stepwind/sessions/tree"
 )
 
@@ -67,4 +73,46 @@ func TestExportWritesOnlyInsideItsDirectory(t *testing.T) {
 	info, err := os.Stat(filepath.Join(out, "setuid"))
 	require.NoError(t, err)
 	require.Equal(t, os.FileMode(0o755), info.Mode())
+}
+
+func TestFilesReportedBelowASymlinkLeadNowhere(t *testing.T) {
+	s := sessionstest.Open(t)
+	batch := s.Batch()
+	defer batch.Close()
+	// The image has a link to its own directory, and the guest reports a file below that with no directory for it.
+	loop, dir := symlink("."), tree.File{Kind: tree.Dir, Mode: 0o755}
+	early, err := tree.Apply(batch, object.ID{}, []tree.Entry{{Path: "/d", File: dir}, {Path: "/d/loop/f", File: tree.File{Kind: tree.Regular}}})
+	require.NoError(t, err)
+	late, err := tree.Apply(batch, early, []tree.Entry{{Path: "/d/loop", Original: &loop}})
+	require.NoError(t, err)
+	require.NoError(t, batch.Commit(func(*store.Tx) error { return nil }))
+	with := func(root object.ID) sessionstest.Step {
+		return sessionstest.Step{Edit: func(r *sessions.Record) { r.Tree = root }}
+	}
+	sessionstest.Create(t, s, "a", with(early), with(late))
+	at, err := sessions.Resolve(s, "a@1")
+	require.NoError(t, err)
+	view, err := files.Open(s, nil, at)
+	require.NoError(t, err)
+
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second) // so that a loop fails the test and no more
+	defer cancel()
+	done, err := view.Export(ctx, "/d", t.TempDir(), false)
+	require.NoError(t, err)
+	require.Equal(t, 1, done.Files)
+}
+
+func TestHolesAndHardLinksAreNotMultiplied(t *testing.T) {
+	linked := tree.File{Kind: tree.Regular, Mode: 0o644, Link: 7, Content: blob.Blob{Size: 3 << 30}}
+	view, out := viewOf(t, sessionstest.Step{Files: map[string]tree.File{"/workspace/a": linked, "/workspace/sub/b": linked}}), t.TempDir()
+	_, err := view.Export(t.Context(), ".", out, false)
+	require.NoError(t, err)
+	a, errA := os.Stat(filepath.Join(out, "a"))
+	b, errB := os.Stat(filepath.Join(out, "sub", "b"))
+	require.NoError(t, errors.Join(errA, errB))
+	require.True(t, os.SameFile(a, b))
+
+	top, err := view.Stat(".")
+	require.NoError(t, err)
+	require.ErrorIs(t, view.Archive(t.Context(), io.Discard, top), sessions.ErrInvalid)
 }

@@ -183,6 +183,10 @@ func (v *View) List(name string) ([]Entry, error) {
 	if dir.Kind != tree.Dir {
 		return nil, sessions.Errorf(sessions.ErrInvalid, "%s is not a directory at %s", dir.Path, v.at)
 	}
+	return v.list(dir)
+}
+
+func (v *View) list(dir Entry) ([]Entry, error) {
 	if files, rest := v.sharedAt(dir.Path); files != nil {
 		recorded, err := files.List(rest)
 		entries := make([]Entry, len(recorded))

@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -159,7 +160,9 @@ func serveFile(w http.ResponseWriter, request *http.Request, view *files.View, e
 }
 
 func serveArchive(w http.ResponseWriter, request *http.Request, view *files.View, entry files.Entry) error {
-	if err := view.Archive(request.Context(), w, entry); err != nil {
+	if err := view.Archive(request.Context(), w, entry); errors.Is(err, sessions.ErrInvalid) {
+		return err
+	} else if err != nil {
 		slog.Error("export", "path", entry.Path, "error", err)
 		panic(http.ErrAbortHandler) // so that the client cannot take part of an archive for all of it
 	}
