@@ -44,6 +44,13 @@ var shellTrials = map[string]func(*testing.T, *Box){
 		require.Empty(t, b.Run("kill $!; wait; true").State.Processes)
 	},
 
+	"a stopped job outlives another's exit": func(t *testing.T, b *Box) {
+		b.Run("sleep 600 & until grep -q sleep /proc/$!/cmdline; do :; done; kill -STOP $!; until grep -q stopped /proc/$!/status; do :; done")
+		step := b.Run("sleep 0.1; grep -c stopped /proc/$!/status")
+		require.Equal(t, "1\n", step.Stdout)
+		require.Empty(t, step.Result.Notices)
+	},
+
 	"input is empty": func(t *testing.T, b *Box) {
 		require.Equal(t, "1\n0\n", b.Run("read x; echo $?; cat; echo $?").Stdout)
 	},

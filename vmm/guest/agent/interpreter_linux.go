@@ -86,7 +86,9 @@ func (a *Agent) startInterpreter(lang *language) (*interpreter, error) {
 	}
 	process, err := a.reaper.start(argv, &syscall.ProcAttr{
 		Dir: dir, Env: id.env, Files: files,
-		Sys: &syscall.SysProcAttr{Setsid: true, Credential: &id.credential},
+		// Not a session of its own: its group would be an orphan, which gVisor
+		// hangs up on whenever one member exits while another is stopped.
+		Sys: &syscall.SysProcAttr{Setpgid: true, Credential: &id.credential},
 	})
 	if err != nil {
 		return nil, errors.Join(err, requests.Close(), answers.Close())
