@@ -37,6 +37,8 @@ func runscConfig() (*config.Config, error) {
 		"--overlay2=none",
 		// A long pause for a snapshot is no cause for alarm.
 		"--watchdog-action=log",
+		// Its advice on tuning the host would lead every account of why a machine ended.
+		"--host-settings=ignore",
 	})
 	if err != nil {
 		return nil, err
