@@ -3,7 +3,6 @@ package guest
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"slices"
@@ -142,10 +141,7 @@ func (t *tunnel) pull(to io.WriteCloser) {
 	var data []byte
 	for piece := uint64(1); ; piece++ {
 		err := t.client.callTunnel(OpPull, TunnelRequest{ID: t.id, Piece: piece}, func(s *wire.Stream) error {
-			received, err := s.ReceiveBytes()
-			if len(received) > MaxPull {
-				return fmt.Errorf("the guest sent a piece of %d bytes", len(received))
-			}
+			received, err := s.ReceiveUpTo(MaxPull)
 			data = append(data[:0], received...)
 			return err
 		})

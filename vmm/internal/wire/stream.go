@@ -16,12 +16,8 @@ import (
 	"github.com/fxamacker/cbor/v2"
 )
 
-// Bounds on the body of a frame. The peer is not trusted.
-const (
-	MaxFrame = 16 << 20
-	// maxRawFrame is lower, since hundreds of tunnels may be receiving raw data at once.
-	maxRawFrame = 1 << 20
-)
+// MaxFrame bounds the body of a frame. The peer is not trusted.
+const MaxFrame = 16 << 20
 
 const (
 	frameValue byte = iota // CBOR
@@ -96,7 +92,7 @@ func (s *Stream) fail(cause error) error {
 
 // Receive reads the next value.
 func (s *Stream) Receive(value any) error {
-	body, err := s.read(frameValue)
+	body, err := s.read(frameValue, MaxFrame)
 	if err != nil {
 		return err
 	}
@@ -108,18 +104,21 @@ func (s *Stream) Receive(value any) error {
 }
 
 // ReceiveBytes reads raw data, which is valid until the next receive.
-func (s *Stream) ReceiveBytes() ([]byte, error) { return s.read(frameBytes) }
+func (s *Stream) ReceiveBytes() ([]byte, error) { return s.ReceiveUpTo(MaxFrame) }
+
+// ReceiveUpTo is ReceiveBytes with a lower limit, for calls that are made by the hundred at once.
+func (s *Stream) ReceiveUpTo(limit int) ([]byte, error) { return s.read(frameBytes, limit) }
 
 // ReceiveEnd reads the end of a sequence, or the peer's error.
 func (s *Stream) ReceiveEnd() error {
-	if _, err := s.read(frameEnd); !errors.Is(err, io.EOF) {
+	if _, err := s.read(frameEnd, 0); !errors.Is(err, io.EOF) {
 		return err
 	}
 	return nil
 }
 
 func (s *Stream) write(kind byte, body []byte) error {
-	if err := checkSize(kind, len(body)); err != nil {
+	if err := checkSize(len(body), MaxFrame); err != nil {
 		return err
 	}
 	var header [5]byte
@@ -132,16 +131,18 @@ func (s *Stream) write(kind byte, body []byte) error {
 
 func (s *Stream) flush() error { return lost(s.writer.Flush()) }
 
-func (s *Stream) read(want byte) ([]byte, error) {
+func (s *Stream) read(want byte, limit int) ([]byte, error) {
 	var header [5]byte
 	if _, err := io.ReadFull(s.reader, header[:]); err != nil {
 		return nil, lost(err)
 	}
 	kind, size := header[0], int(binary.BigEndian.Uint32(header[1:]))
-	if kind != want && kind != frameEnd && kind != frameError {
+	if kind == frameError {
+		limit = ChunkSize // older guests do not cut their errors
+	} else if kind != want && kind != frameEnd {
 		return nil, fmt.Errorf("malformed message: frame of type %d where %d was due", kind, want)
 	}
-	if err := checkSize(kind, size); err != nil {
+	if err := checkSize(size, limit); err != nil {
 		return nil, err
 	}
 	s.body = slices.Grow(s.body[:0], size)[:size]
@@ -157,11 +158,7 @@ func (s *Stream) read(want byte) ([]byte, error) {
 	return s.body, nil
 }
 
-func checkSize(kind byte, size int) error {
-	limit := maxRawFrame
-	if kind == frameValue {
-		limit = MaxFrame
-	}
+func checkSize(size, limit int) error {
 	if size > limit {
 		return fmt.Errorf("a message of %d bytes is over the limit of %d", size, limit)
 	}

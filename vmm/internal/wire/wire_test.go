@@ -29,14 +29,14 @@ const (
 func TestABadFrameIsRefusedByItsHeader(t *testing.T) {
 	for want, header := range map[string][]byte{
 		"over the limit of 16777216": frame(frameValue, MaxFrame+1, ""),
-		"over the limit of 1048576":  frame(frameError, MaxFrame, ""),
+		"over the limit of 65536":    frame(frameError, MaxFrame, ""),
 		"frame of type 1":            frame(frameBytes, MaxFrame, ""),
 	} {
 		s := NewStream(bytes.NewBuffer(header))
 		require.ErrorContains(t, s.Receive(new(any)), want)
 		require.Zero(t, cap(s.body))
 	}
-	_, err := NewStream(bytes.NewBuffer(frame(frameBytes, maxRawFrame+1, ""))).ReceiveBytes()
+	_, err := NewStream(bytes.NewBuffer(frame(frameBytes, 11, ""))).ReceiveUpTo(10)
 	require.ErrorContains(t, err, "over the limit")
 }
 
