@@ -8,7 +8,7 @@ BIN := $(CURDIR)/bin
 KVMHOST := $(BIN)/tools/kvmhost
 export STEPWIND_HELPERS := $(BIN)
 
-.PHONY: build demo install test test-full test-here test-firecracker test-firecracker-if-able kvmhost soak fixtures bench cross pictures openapi lint clean
+.PHONY: build demo install test test-full test-here test-race test-firecracker test-firecracker-if-able kvmhost soak fixtures bench cross pictures openapi lint clean
 
 build:
 	go build -o $(BIN)/ ./cmd/...
@@ -35,6 +35,12 @@ test-here: build
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || echo "PostgreSQL is NOT tested: it is not installed, so shared paths run on SQLite alone"
 	@command -v weed >/dev/null || echo "S3 is NOT tested: SeaweedFS (weed) is not on PATH; remotes are tested only as directories"
 	go test -timeout 18m -skip '^TestFirecracker$$' $(TESTFLAGS) ./...
+
+# The race detector needs cgo, so the tests get it and the programs in bin/ stay static. The daemon
+# is one of those, so the recorder is checked by the tests that run it in their own process.
+PACKAGES ?= ./...
+test-race: build
+	CGO_ENABLED=1 go test -race -short -timeout 1h -skip '^(TestFirecracker|TestQEMU|TestVirtualMachine.*)$$' $(TESTFLAGS) $(PACKAGES)
 
 test-firecracker: build kvmhost
 	go test -timeout 30m -exec $(KVMHOST) -run '^TestFirecracker$$' $(TESTFLAGS) ./vmm/firecracker
