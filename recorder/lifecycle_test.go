@@ -177,7 +177,10 @@ func TestAnUpgradeStrandsNothing(t *testing.T) {
 	}
 	t.Setenv("STEPWIND_HELPERS", helpers)
 	r := open(t, recorder.Options{}, "kept=yes; echo file > f")
-	require.NoError(t, os.RemoveAll(helpers))
+	for _, name := range []string{"stepwind-gvisor", "stepwind-guest"} {
+		require.NoError(t, os.Remove(filepath.Join(helpers, name)))
+		require.NoError(t, os.Symlink(filepath.Join(programs, "stepwind"), filepath.Join(helpers, name))) // a successor that can restore nothing
+	}
 
 	_, err := r.Restore(t.Context(), "a", api.Revive{}, quiet)
 	require.NoError(t, err)

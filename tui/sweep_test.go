@@ -19,7 +19,7 @@ import (
 
 var awkwardTexts = []string{
 	strings.Repeat("漢字と、かな", 40), "👩‍👩‍👧‍👦🇯🇵❤️1️⃣ e\u0301 " + strings.Repeat("🙂", 150),
-	"\x1b]0;title\a\x1b[2J\x1b[31mred\ttab\rover\b\x07\x9b\xff\u202e\x1b[", strings.Repeat("long", 5000), "two\nlines",
+	"\x1b]0;title\a\x1b[?1049h\x1b]8;;x\a\x1b]52;c;eA==\a\x1b[2J\x1b[31mred\ttab\rover\b\x07\x9b\xff\u202e\x1b[", strings.Repeat("long", 5000), "two\nlines",
 }
 
 // awkward is a store with such text wherever text can go.

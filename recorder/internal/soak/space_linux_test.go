@@ -13,7 +13,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/blob"
 	"github.com/stepwind/stepwind/vmm/vmmtest"
 )
 
@@ -48,6 +50,7 @@ func TestDeletingALongSessionGivesItsSpaceBack(t *testing.T) {
 		h.Run("long", "sh", fmt.Sprintf("head -c 20000 /dev/urandom > f%d", i))
 	}
 	grown := h.size()
+	h.requireFlatRestores("long", steps)
 	h.ok("rm", "long")
 	h.ok("gc")
 	after := h.size()
@@ -56,6 +59,28 @@ func TestDeletingALongSessionGivesItsSpaceBack(t *testing.T) {
 	require.LessOrEqual(t, after, before+before/20)
 	h.requireSound()
 	h.requireRestorable(map[string]bool{})
+}
+
+// requireFlatRestores restores the first step and the last. The objects that
+// each one's memory is read from stand in for time, which a benchmark measures.
+func (h harness) requireFlatRestores(session string, last int) {
+	var reads []int
+	for _, number := range []int{1, last} {
+		at, err := sessions.Resolve(h.Store, fmt.Sprint(session, "@", number))
+		require.NoError(h.t, err)
+		outcome, err := h.Trial(h.t.Context(), at.Step.ID, api.Trial{Exec: api.Exec{Code: "ls | wc -l"}}, api.Listener{})
+		require.NoError(h.t, err)
+		require.Equal(h.t, fmt.Sprintln(number), outcome.Stdout)
+		snapshot, err := h.Store.Snapshot(at.Step.ID)
+		require.NoError(h.t, err)
+		count := 0
+		for _, part := range snapshot.Parts {
+			require.NoError(h.t, blob.Walk(h.Store.Memory(), part, func(int64, blob.Blob) (bool, error) { count++; return true, nil }))
+		}
+		reads = append(reads, count)
+	}
+	h.t.Logf("memory is in %d objects at step 1, and %d at step %d", reads[0], reads[1], last)
+	require.Less(h.t, reads[1], 3*reads[0], "the guest's heap grows a little, and nothing else may")
 }
 
 func TestCollectingSparesWhatALiveMachineCountsOn(t *testing.T) {
