@@ -38,7 +38,7 @@ func (c *Comparison) OutputDiff(ctx context.Context, row int) (*textdiff.Diff, e
 		note := "too large to show, " + termtext.Bytes(a) + " in A and " + termtext.Bytes(b) + " in B"
 		return &textdiff.Diff{Summarised: true, Notes: []string{note}}, nil
 	}
-	lines, err := c.outputLines(r.A, r.B)
+	lines, err := outputLines(c.reader, r.A, r.B)
 	if err != nil {
 		return nil, err
 	}

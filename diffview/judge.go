@@ -102,7 +102,7 @@ func (c *Comparison) compareOutput(a, b *sessions.Step) (likeness, error) {
 	if authors(a) && !a.Failed() && !b.Failed() {
 		return noisy, nil
 	}
-	lines, err := c.outputLines(a, b)
+	lines, err := outputLines(c.exact(), a, b)
 	if err != nil || !c.masker.SameLines(lines[0], lines[1], a.Command) {
 		return different, err
 	}
@@ -121,15 +121,18 @@ func outputSize(step *sessions.Step) int64 {
 	return step.Output.Stdout.Data.Size + step.Output.Stderr.Data.Size
 }
 
+// exact is for judging, since two credentials have the same mask. Nothing that it reads is shown.
+func (c *Comparison) exact() sessions.Reader { return sessions.Masked(c.reader, sessions.Exact) }
+
 // outputLines returns stdout and then stderr, since how they interleave is
 // chance and a transcript may not tell them apart.
-func (c *Comparison) outputLines(a, b *sessions.Step) (lines [2][]string, err error) {
+func outputLines(r sessions.Reader, a, b *sessions.Step) (lines [2][]string, err error) {
 	for side, step := range [...]*sessions.Step{a, b} {
 		if step == nil {
 			continue
 		}
 		for _, stream := range [...]sessions.Stream{step.Output.Stdout, step.Output.Stderr} {
-			data, err := stream.Read(c.reader)
+			data, err := stream.Read(r)
 			if err != nil {
 				return lines, err
 			}

@@ -47,7 +47,7 @@ func (c *Comparison) compareFiles(change Change) (likeness, error) {
 	}
 	var lines [2][]string
 	for side, file := range [...]tree.File{a, b} {
-		data, err := blob.Read(c.reader, file.Content, textdiff.MaxBytes)
+		data, err := blob.Read(c.exact(), file.Content, textdiff.MaxBytes)
 		if err != nil || textdiff.IsBinary(data) {
 			return different, err
 		}

@@ -71,7 +71,7 @@ func (r *Recorder) HasPrepared() bool { return r.standby.oldest() != nil }
 
 // machineKey is equal for restores that give the same machine. What it may reach is decided afterwards.
 func machineKey(config sessions.Config, from sessions.ResumePoint) string {
-	return fmt.Sprint(config.ImageID, config.CPUs, config.Memory, config.Disk, config.Processes, from.Tree, from.Snapshot.Parts, from.Snapshot.Tools)
+	return fmt.Sprint(config.ImageID, config.CPUs, config.Memory, config.Disk, config.Processes, config.SecretsKey, from.Tree, from.Snapshot.Parts, from.Snapshot.Tools)
 }
 
 // standby holds the prepared machines, the least recently asked for first.

@@ -209,7 +209,7 @@ func (r *Recorder) recordDeath(s *seat, session sessions.Session, head sessions.
 
 // announce tells viewers that a step has started, and returns a listener that also tells them its output.
 func (r *Recorder) announce(s *seat, a *attempt, listener api.Listener) api.Listener {
-	running := &api.RunningStep{Number: a.Number, Kind: string(a.Kind), Lang: a.Lang, Command: a.secrets().Redact(a.Command), Started: a.Started}
+	running := &api.RunningStep{Number: a.Number, Kind: string(a.Kind), Lang: a.Lang, Command: secret.Mask(a.secrets().Redact(a.Command)), Started: a.Started}
 	r.mu.Lock()
 	s.running = running
 	r.mu.Unlock()

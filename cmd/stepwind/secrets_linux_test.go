@@ -199,6 +199,10 @@ func TestCredentialsAreFlaggedAndMasked(t *testing.T) {
 	require.Contains(t, string(page), "********")
 	require.NotContains(t, string(page), sign)
 
+	c.Run("b", "sh", "echo "+token+" | tee .auth")
+	c.Run("b", "sh", "tr 4 5 < .auth | tee next; mv next .auth")
+	require.Contains(t, c.ok("diff", "b@1", "b@2"), "only a masked credential differs")
+
 	script := filepath.Join(dir, "imported.sh")
 	require.NoError(t, os.WriteFile(script, []byte("#!/bin/sh\necho "+token+" > g\n"), 0o600))
 	c.ok("import", script)

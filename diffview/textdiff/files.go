@@ -32,6 +32,9 @@ func CompareFiles(ctx context.Context, objects object.Getter, a, b tree.File) (*
 	if err != nil {
 		return nil, err
 	}
+	if !d.Summarised && d.Added+d.Deleted == 0 && a.Content != b.Content {
+		d.Notes = append(d.Notes, "only a masked credential differs")
+	}
 	d.Notes = append(fileNotes(a, b), d.Notes...)
 	return d, nil
 }

@@ -113,6 +113,22 @@ func TestEachCallHasItsRealChanges(t *testing.T) {
 	require.Empty(t, steps[6].Notices)
 }
 
+func TestCredentialsAreFlaggedAndMasked(t *testing.T) {
+	c := newClaude(t)
+	c.send(promptEvent, fields{"prompt": "log in"})
+	c.bash("echo " + sessionstest.Token() + " | tee auth")
+	steps := c.steps()
+	step := steps[len(steps)-1]
+	var places []string
+	for _, finding := range step.Findings {
+		places = append(places, finding.In)
+	}
+	require.Equal(t, []string{"command", "stdout", "arguments", "file"}, places)
+	stdout, err := step.Output.Stdout.Read(c.store.Masked(sessions.MaskAll))
+	require.NoError(t, err)
+	require.Regexp(t, `^.{4}\*{36}\n$`, string(stdout))
+}
+
 func TestFailedDeniedAndUnfinishedCalls(t *testing.T) {
 	c := newClaude(t)
 	for i, failure := range []string{"Exit code 3\nno such thing", "Command exited with non-zero status code 4"} {

@@ -87,6 +87,16 @@ func (r *report) record(record *sessions.Record, trace sessions.Trace) {
 	r.stream(sessions.Stderr, record.Output.Stderr)
 	r.stream(sessions.Background, record.Output.Background)
 	r.blob(sessions.Finding{In: "arguments"}, record.Call.Arguments)
+	var written, others []string
+	for _, change := range trace.Files {
+		if others = append(others, change.From, change.Before.Target); change.After.Exists() {
+			written = append(written, change.Path, change.After.Target)
+		} else {
+			others = append(others, change.Path)
+		}
+	}
+	r.encoded("a file's name or link", written, record.Trace)
+	r.encoded("", append(others, trace.Read...), record.Trace)
 	r.files(trace.Files, r.thorough || !record.HasFiles)
 
 	results, err := record.LoadResults(r.objects)
@@ -145,9 +155,6 @@ func (r *report) files(changes []sessions.FileChange, allEarlier bool) {
 		}
 	}
 	for _, change := range changes {
-		if change.After.Exists() {
-			r.flag(sessions.Finding{In: "a file's name or link"}, r.scanner.Matcher.Find([]byte(change.Path+"\n"+change.After.Target)), false)
-		}
 		if change.After.Content != change.Before.Content {
 			r.blob(sessions.Finding{In: "file", Path: change.Path}, change.After.Content)
 		}

@@ -197,3 +197,14 @@ def test_retry_gives_any_harness_its_branch(sb):
 
 def test_importing_needs_only_the_standard_library():
     subprocess.run([sys.executable, "-S", "-c", "import stepwind"], check=True)
+
+
+def test_secrets_come_from_the_environment_and_are_masked(monkeypatch):
+    with pytest.raises(stepwind.Invalid, match="MADE_UP is not set"):
+        Sandbox(backend="gvisor", secrets=["MADE_UP"])
+    monkeypatch.setenv("MADE_UP", "not a real one")
+    with Sandbox(backend="gvisor", secrets=["MADE_UP"]) as sb:
+        step = sb.exec('printf %s "$MADE_UP" | tee f')
+        assert step.stdout == "[secret:MADE_UP]"
+        assert step.findings == [stepwind.Finding("secret", "file", "MADE_UP", "/workspace/f", 1)]
+        assert (sb.read_bytes("f"), sb.read_bytes("f", reveal=True)) == (b"*" * 14, b"not a real one")
