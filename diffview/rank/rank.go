@@ -82,6 +82,7 @@ func Rank(ctx context.Context, r sessions.Reader, positions []sessions.Position,
 	if err := checkLabel(positions, options.GroupBy); err != nil {
 		return nil, err
 	}
+	positions = distinct(positions)
 	ranking := &Ranking{Entries: make([]Entry, len(positions)), GroupBy: options.GroupBy}
 	parallel := 2
 	if v := options.Verifier; v != nil {
@@ -105,6 +106,17 @@ func Rank(ctx context.Context, r sessions.Reader, positions []sessions.Position,
 		ranking.Groups = groups(ranking.Entries, options.GroupBy)
 	}
 	return ranking, nil
+}
+
+// distinct leaves out a run that is named again, by whatever ref.
+func distinct(positions []sessions.Position) (once []sessions.Position) {
+	seen := map[[2]string]bool{}
+	for _, at := range positions {
+		if key := [2]string{at.Session.ID, at.Step.ID}; !seen[key] {
+			seen[key], once = true, append(once, at)
+		}
+	}
+	return once
 }
 
 // CheckErrors says which runs the verifier could not be run on, and why.
