@@ -53,7 +53,9 @@ func decode[Body, Reply any](route api.Route[Body, Reply], w http.ResponseWriter
 		decoder.DisallowUnknownFields()
 		err = decoder.Decode(&body)
 	}
-	if err != nil && !errors.Is(err, io.EOF) {
+	if errors.As(err, new(*http.MaxBytesError)) {
+		return "", body, sessions.Errorf(sessions.ErrInvalid, "the request's JSON is over the limit of %d MiB: send large files as uploads", maxBody>>20)
+	} else if err != nil && !errors.Is(err, io.EOF) {
 		return "", body, sessions.Errorf(sessions.ErrInvalid, "read the request: %w", err)
 	}
 	if key := request.Header.Get(api.IdempotencyHeader); key != "" {
