@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -9,6 +10,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/sessions"
 )
 
 // progressEvery keeps well inside the timeouts that clients restart on progress.
@@ -49,6 +51,9 @@ func define[Input any](name string, effect effect, description string, run func(
 				listener, stop := reportProgress(ctx, request)
 				defer stop()
 				result, err := run(call{s, ctx, s.posts.withdrawing(request, cancel, listener)}, input)
+				if errors.Is(err, sessions.ErrNotFound) {
+					err = cmp.Or(s.scope.leaveDeleted(ctx), err)
+				}
 				if err != nil {
 					return nil, nil, errors.New(clean(err.Error()))
 				}

@@ -4,6 +4,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -21,6 +22,9 @@ import (
 
 // MaxRequest bounds a request over HTTP, in bytes.
 const MaxRequest = 64 << 20
+
+// defaultIdleLimit outlasts a night, since not every client starts a new session by itself.
+const defaultIdleLimit = 24 * time.Hour
 
 const firstStatelessVersion = "2026-07-28"
 
@@ -40,7 +44,9 @@ type Options struct {
 	Tools []string
 	// Timeout is for code whose call names none. Zero is no limit.
 	Timeout time.Duration
-	Version string
+	// IdleLimit ends a stateful HTTP session that sends nothing for so long. Zero is a day.
+	IdleLimit time.Duration
+	Version   string
 }
 
 // Server is one agent's view of the recorder.
@@ -94,7 +100,7 @@ type callerKey struct{}
 func (s *Server) Handler() http.Handler {
 	handler := func(stateless bool) http.Handler {
 		return sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return s.sdk }, &sdk.StreamableHTTPOptions{
-			Stateless: stateless, MaxRequestBodyBytes: MaxRequest,
+			Stateless: stateless, MaxRequestBodyBytes: MaxRequest, SessionTimeout: cmp.Or(s.options.IdleLimit, defaultIdleLimit),
 			DisableLocalhostProtection: true, // Host is checked with the token
 		})
 	}

@@ -64,6 +64,29 @@ func (s *scope) moveTo(session jsonview.Session) {
 	s.current, s.known[session.ID] = session, true
 }
 
+// leaveDeleted moves the agent on if its session has been deleted: to its first
+// one, else to the latest in reach, else to none. The error tells it so.
+func (s *scope) leaveDeleted(ctx context.Context) error {
+	s.mu.Lock()
+	lost := s.current
+	s.mu.Unlock()
+	reachable, err := s.sessions(ctx)
+	find := func(id string) int {
+		return slices.IndexFunc(reachable, func(session jsonview.Session) bool { return session.ID == id })
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil || lost.ID == "" || lost.ID != s.current.ID || find(lost.ID) >= 0 {
+		return err
+	}
+	if len(reachable) == 0 {
+		s.root, s.current = jsonview.Session{}, jsonview.Session{}
+		return fmt.Errorf("%s has been deleted, so this call did nothing; the next one starts a new sandbox", lost.Name)
+	}
+	s.current = reachable[max(find(s.root.ID), 0)]
+	return fmt.Errorf("%s has been deleted, so this call did nothing; you are now in %s, at its step %d", lost.Name, s.current.Name, s.current.Steps)
+}
+
 func (s *scope) learn(id string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -53,13 +54,17 @@ func (c call) checkpoint(in checkpointInput) (*sdk.CallToolResult, error) {
 	return textf("Checkpoint %s is step %d of %s.", in.Name, step.Step, here.Name), err
 }
 
-// ask puts a move through the breakpoints. It returns the answer for the agent if the move was rejected.
-func (c call) ask(command string) (*sdk.CallToolResult, error) {
+// ask puts a move through the breakpoints: the agent's own, and those of any other
+// session that it rewinds. It returns the answer for the agent if the move was rejected.
+func (c call) ask(command, rewound string) (*sdk.CallToolResult, error) {
 	here, err := c.scope.here(c.ctx, true, c.listener)
 	if err != nil {
 		return nil, err
 	}
 	decided, err := c.client.Ask(c.ctx, here.ID, api.Ask{Command: command, Caller: here.caller}, c.listener)
+	if err == nil && decided.Step == nil && !slices.Contains([]string{"", here.ID, here.caller.Via}, rewound) {
+		decided, err = c.client.Ask(c.ctx, rewound, api.Ask{Command: command}, c.listener)
+	}
 	if err != nil || decided.Step == nil {
 		return nil, err
 	}
@@ -74,10 +79,14 @@ func (c call) restore(in restoreInput) (*sdk.CallToolResult, error) {
 	if err != nil {
 		return nil, err
 	}
-	if rejected, err := c.ask("restore " + at.String()); rejected != nil || err != nil {
+	rewound := at.session.ID
+	if string(in.To) == at.session.Name && at.step.ID == at.session.Head {
+		rewound = "" // the agent only moves there
+	}
+	if rejected, err := c.ask("restore "+at.String(), rewound); rejected != nil || err != nil {
 		return rejected, err
 	}
-	if string(in.To) == at.session.Name && at.step.ID == at.session.Head {
+	if rewound == "" {
 		c.scope.moveTo(at.session)
 		return textf("Now in %s, at its step %d.", at.session.Name, at.step.Step), nil
 	}
@@ -107,7 +116,7 @@ func (c call) branch(in branchInput) (*sdk.CallToolResult, error) {
 	if err != nil {
 		return nil, err
 	}
-	if rejected, err := c.ask(strings.TrimSpace(fmt.Sprint("branch ", at, " ", in.Name))); rejected != nil || err != nil {
+	if rejected, err := c.ask(strings.TrimSpace(fmt.Sprint("branch ", at, " ", in.Name)), ""); rejected != nil || err != nil {
 		return rejected, err
 	}
 	branch, err := c.client.Branch(c.ctx, at.ref(), api.Branch{Name: in.Name}, c.listener)
