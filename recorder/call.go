@@ -28,6 +28,8 @@ type call struct {
 	old string
 	// path is the one file or directory that the call is about, if there is one.
 	path string
+	// options spells out the rest of the request, for its key.
+	options string
 }
 
 // from adds what the harness sent.
@@ -39,13 +41,13 @@ func (c call) from(harness api.Harness) call {
 	return c
 }
 
-// key leaves the agent's own words out of the digest, as a retry may word them anew.
+// key covers all of a request but the agent's own words, as a retry may word them anew.
 func (c call) key(sessionID string, redact func(string) string) store.Key {
 	if c.IdempotencyKey == "" {
 		return store.Key{}
 	}
 	digest := sha256.New()
-	for _, part := range []string{c.draft.Lang, c.draft.Command, c.text, c.old} {
+	for _, part := range []string{string(c.draft.Kind), c.draft.Lang, c.draft.Command, c.text, c.old, c.options, c.Via, string(c.state)} {
 		part = redact(part) // a digest would let a weak secret be guessed
 		fmt.Fprintf(digest, "%d:%s", len(part), part)
 	}
@@ -72,7 +74,7 @@ func (r *Recorder) perform(ctx context.Context, name string, c call, listener ap
 		return step, err
 	}
 	session := governors[0]
-	leave, err := r.lines.enter(ctx, session.ID)
+	leave, err := r.lines.enter(ctx, session.ID, listener)
 	if err != nil {
 		return step, err
 	}
@@ -83,7 +85,7 @@ func (r *Recorder) perform(ctx context.Context, name string, c call, listener ap
 		if earlier, err := r.store.StepByKey(key); err != nil {
 			return step, err
 		} else if earlier != nil {
-			return *earlier, r.replay(*earlier, listener)
+			return r.replay(session.ID, *earlier, listener)
 		}
 	}
 	// This comes after the key, since a repeated request may name an upload that has gone.
@@ -91,7 +93,7 @@ func (r *Recorder) perform(ctx context.Context, name string, c call, listener ap
 		return step, c.invalid
 	}
 
-	h, err := r.stopAtBreakpoints(ctx, governors, c, listener)
+	h, err := r.stopAtBreakpoints(ctx, governors, c, r.lines.sharingHolds(session.ID, listener))
 	if err != nil {
 		return step, err
 	}
@@ -129,13 +131,26 @@ func (r *Recorder) governors(name, via string) ([]sessions.Session, error) {
 	return []sessions.Session{session, origin}, err
 }
 
-// replay gives a listener the output of a step that is not run again.
-func (r *Recorder) replay(step sessions.Step, listener api.Listener) error {
+// replay gives a listener the output of a step that is not run again, and says so if its work has been undone.
+func (r *Recorder) replay(sessionID string, step sessions.Step, listener api.Listener) (sessions.Step, error) {
+	session, err := r.store.Session(sessionID)
+	if err != nil {
+		return step, err
+	}
+	held, err := r.store.Steps(session.Head, step.Number, step.Number)
+	if err != nil {
+		return step, err
+	}
+	if len(held) == 0 || held[0].ID != step.ID {
+		notice := fmt.Sprintf("this idempotency key made a step that a restore has since undone, so %s does not have its effects: to run it again, use a new key", session.Name)
+		step.Notices = append(step.Notices, notice)
+		listener.Say(notice)
+	}
 	chunks, err := step.Output.Chunks(r.store)
 	for _, chunk := range chunks {
 		listener.Print(chunk)
 	}
-	return err
+	return step, err
 }
 
 // Ask puts a call that is not a step through the breakpoints. It returns a step only if that was rejected.

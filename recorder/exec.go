@@ -25,6 +25,7 @@ func (r *Recorder) Exec(ctx context.Context, session string, request api.Exec, l
 func execCall(request api.Exec) call {
 	c := call{Caller: request.Caller, state: request.State, act: runCode(request.Timeout()), text: request.Source()}
 	c.draft, c.invalid = draftExec(request)
+	c.options = fmt.Sprint(request.Subshell, request.Timeout())
 	c.edited = func(text string) call {
 		request.Code, request.CodeBase64 = text, nil
 		return execCall(request)

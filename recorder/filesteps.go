@@ -112,7 +112,7 @@ func editCall(request api.Edit) call {
 	if request.Old == "" {
 		c.invalid = sessions.Errorf(sessions.ErrInvalid, "the text to replace is empty: write the file instead")
 	}
-	c.old = request.Old
+	c.old, c.options = request.Old, fmt.Sprint(request.All)
 	c.text, c.edited = request.New, func(text string) call {
 		request.New = text
 		return editCall(request)

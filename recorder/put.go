@@ -22,6 +22,7 @@ func (r *Recorder) Put(ctx context.Context, session string, request api.Put, lis
 		return sessions.Step{}, sessions.Errorf(sessions.ErrInvalid, "%q is not a path to put files at", request.Path)
 	}
 	c := call{Caller: request.Caller, path: request.Path, draft: sessions.Record{Kind: sessions.KindWrite, Command: "put " + request.Path}}
+	c.options = checksumOf(request.Upload) + " " + request.Name
 	archive, err := r.uploads.open(request.Upload)
 	if c.invalid = err; err == nil {
 		defer archive.Close()

@@ -3,10 +3,13 @@ package recorder
 import (
 	"crypto/rand"
 	"errors"
+	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
@@ -26,13 +29,24 @@ func (r *Recorder) Upload(archive io.Reader) (api.Upload, error) {
 	if err != nil {
 		return api.Upload{}, err
 	}
-	if upload.Size, err = io.Copy(file, io.LimitReader(archive, MaxUpload+1)); upload.Size > MaxUpload {
+	checksum := crc32.NewIEEE()
+	if upload.Size, err = io.Copy(io.MultiWriter(file, checksum), io.LimitReader(archive, MaxUpload+1)); upload.Size > MaxUpload {
 		err = sessions.Errorf(sessions.ErrInvalid, "the upload is over the limit of %d GiB", MaxUpload>>30)
 	}
-	if err = errors.Join(err, file.Close()); err != nil {
+	upload.ID += fmt.Sprintf("-%x%x", upload.Size, checksum.Sum(nil))
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = os.Rename(path, filepath.Join(r.uploads.dir, upload.ID))
+	}
+	if err != nil {
 		return api.Upload{}, errors.Join(err, os.Remove(path))
 	}
 	return upload, nil
+}
+
+// checksumOf returns the part of an upload's ID that follows from its contents, and so outlasts it.
+func checksumOf(id string) string {
+	_, checksum, _ := strings.Cut(id, "-")
+	return checksum
 }
 
 // DeleteUpload frees an upload. Requests that are already reading it finish.

@@ -64,7 +64,7 @@ var (
 
 // RequestHeader gives a request an ID, by which it can be cancelled. Hanging
 // up does not cancel a step: it runs on and is recorded. It does withdraw a
-// call that is held at a breakpoint.
+// call that is held at a breakpoint, or queued behind one that is.
 const RequestHeader = "Stepwind-Request"
 
 // StreamType, in an Accept header, asks for a reply as lines of Message.
@@ -74,7 +74,7 @@ const StreamType = "application/x-ndjson"
 type Message struct {
 	Notice string  `json:"notice,omitempty"`
 	Output *Output `json:"output,omitempty"`
-	// Held is true when the call stops at a breakpoint, and false when it goes on.
+	// Held is true when the call stops at a breakpoint or behind a call that has, and false when it goes on.
 	Held   *bool           `json:"held,omitempty"`
 	Event  *Event          `json:"event,omitempty"`
 	Result json.RawMessage `json:"result,omitempty"`
