@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/dustin/go-humanize"
@@ -44,6 +45,10 @@ Memory snapshots are left out unless you ask, since they can hold any secret tha
 			return a.completeRefs(len(args))(command, args[1:], typed)
 		},
 		RunE: with(a.store, func(command *cobra.Command, args []string, s *store.Store) error {
+			_, errDir := os.Stat(args[0])
+			if _, err := s.Session(args[0]); err == nil && errDir != nil {
+				return usagef("%s is a session, and push takes the REMOTE first; for a new directory of that name, write ./%[1]s", args[0])
+			}
 			listener, done := a.transferListener()
 			r, err := remote.Open(args[0], listener)
 			if err != nil {

@@ -21,6 +21,8 @@ func TestRemoteOnS3(t *testing.T) {
 	t.Run("AKilledPushResumes", func(t *testing.T) { killPush(t, endpoint) })
 }
 
+func TestRecipeOnADirectory(t *testing.T) { followRecipe(t, t.TempDir()) }
+
 // followRecipe runs the CI job of docs/sharing.md in one store, and its postmortem in another.
 func followRecipe(t *testing.T, address string) {
 	t.Setenv("RUNS", address)
@@ -105,4 +107,14 @@ func TestAPullMovesOnASessionWithAMachine(t *testing.T) {
 
 	require.EqualValues(t, 1, decode[[]object](t, a.ok("pull", dir, "fix", "--json"))[0]["steps_added"])
 	require.Equal(t, "two\n", a.ok("exec", "fix", "--", "cat f"))
+}
+
+func TestAPushRefusesCredentialsUnlessAllowed(t *testing.T) {
+	c, dir := newCLI(t), t.TempDir()
+	key := "-----BEGIN OPENSSH PRIVATE " + "KEY-----\n" + strings.Repeat("bWFkZSB1cCBmb3IgYSB0ZXN0", 8) + "\n-----END OPENSSH PRIVATE " + "KEY-----\n"
+	sessionstest.Create(t, c.Store, "fix", sessionstest.Step{Write: map[string]string{"/workspace/id": key}})
+	require.Contains(t, c.try("push", dir, "fix").stderr, "--allow-secrets")
+	require.NoFileExists(t, dir+"/stepwind-remote")
+	c.ok("push", dir, "fix", "--allow-secrets")
+	require.Equal(t, exitUsage, c.try("push", "fix", "fix").code, "a session's name is no remote")
 }

@@ -3,11 +3,11 @@ package remote
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"iter"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -40,7 +40,8 @@ type entry struct {
 	// Summary spares a listing the catalog.
 	Summary summary
 
-	key string
+	key  string
+	size int
 }
 
 type summary struct {
@@ -83,11 +84,11 @@ func parseEntry(data []byte) (*entry, error) {
 	if err := codec.Decode(data, e); err != nil {
 		return nil, err
 	}
-	if verdict := e.Summary.Details.Verdict; sessions.CheckName(e.Name) != nil || e.Parent != "" && sessions.CheckName(e.Parent) != nil ||
-		verdict != nil && verdict.Score != nil && (math.IsNaN(*verdict.Score) || math.IsInf(*verdict.Score, 0)) {
+	_, unprintable := json.Marshal(e.Summary) // as a score that is no number would be, or a year of five digits
+	if unprintable != nil || sessions.CheckName(e.Name) != nil || e.Parent != "" && sessions.CheckName(e.Parent) != nil {
 		return nil, damagedf("it describes no session")
 	}
-	e.key = e.keyFor(data)
+	e.key, e.size = e.keyFor(data), len(data)
 	return e, nil
 }
 

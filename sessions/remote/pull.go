@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/store"
@@ -71,6 +72,7 @@ func (r *Remote) pull(ctx context.Context, into *store.Store, names []string, op
 // find returns the current entries of some names, and of their sub-agents.
 func (r *Remote) find(ctx context.Context, names []string) (entries []*entry, err error) {
 	seen := map[string]bool{}
+	var size atomic.Int64
 	for asked := true; len(names) > 0; asked = false {
 		names = slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 			again := seen[name]
@@ -85,7 +87,13 @@ func (r *Remote) find(ctx context.Context, names []string) (entries []*entry, er
 			if err := sessions.CheckName(name); err != nil {
 				return err
 			}
-			switch found[i], err = r.tips(ctx, name); {
+			found[i], err = r.tips(ctx, name)
+			for _, e := range found[i] {
+				size.Add(int64(e.size))
+			}
+			switch {
+			case size.Load() > transfer.MaxCatalog:
+				err = sessions.Errorf(sessions.ErrInvalid, "the entries of these sessions are over the limit of %d MiB: pull fewer at once", transfer.MaxCatalog>>20)
 			case err != nil || len(found[i]) == 1:
 			case len(found[i]) > 1:
 				r.sayf("%d pushes took the name %s at the same moment, and each of their sessions is pulled", len(found[i]), name)

@@ -49,7 +49,7 @@ func Start(t *testing.T) (endpoint string) {
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "s3.json"), []byte(accounts), 0o600))
 	args := []string{
 		"-logtostderr", "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none",
-		"-master.volumeSizeLimitMB=256", "-volume.max=32", "-volume.minFreeSpace=0", "-filer.localSocket=filer.sock",
+		"-master.volumeSizeLimitMB=1024", "-volume.max=32", "-volume.minFreeSpace=0", "-filer.localSocket=filer.sock",
 		"-s3", "-s3.config=s3.json", "-s3.iam=false", "-s3.port.iceberg=0", "-s3.localSocket=s3.sock",
 	}
 	ports := freePorts(t, 8)
@@ -60,7 +60,9 @@ func Start(t *testing.T) (endpoint string) {
 	require.NoError(t, err)
 	defer log.Close()
 	server := exec.Command(program, args...)
-	server.Dir, server.Stdout, server.Stderr, server.Env = dir, log, log, []string{"HOME=" + dir, "TMPDIR=" + dir}
+	server.Dir, server.Stdout, server.Stderr = dir, log, log
+	// A young server waits 15 s before it makes a second volume, and writes wait with it.
+	server.Env = []string{"HOME=" + dir, "TMPDIR=" + dir, "WEED_MASTER_VOLUME_GROWTH_COPY_1=1"}
 	require.NoError(t, server.Start())
 	running, ended := context.WithTimeout(t.Context(), 3*time.Minute)
 	exited := make(chan struct{})
