@@ -16,6 +16,7 @@ import (
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/blob"
+	"github.com/stepwind/stepwind/vmm"
 	"github.com/stepwind/stepwind/vmm/vmmtest"
 )
 
@@ -80,7 +81,7 @@ func (h harness) requireFlatRestores(session string, last int) {
 		reads = append(reads, count)
 	}
 	h.t.Logf("memory is in %d objects at step 1, and %d at step %d", reads[0], reads[1], last)
-	require.Less(h.t, reads[1], 3*reads[0], "the guest's heap grows a little, and nothing else may")
+	require.Less(h.t, reads[1]-reads[0], 8<<20/vmm.PageSize, "the machine's own memory may grow by 8 MiB, whatever the depth")
 }
 
 func TestCollectingSparesWhatALiveMachineCountsOn(t *testing.T) {
