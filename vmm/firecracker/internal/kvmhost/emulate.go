@@ -79,7 +79,7 @@ func emulate(ctx context.Context, argv, with []string) (code int, err error) {
 // interrupt as a nested guest exits, and the host then sleeps until the next of any kind.
 func keepAwake(ctx context.Context, host *guest.Client) {
 	for host.Ping(ctx) == nil {
-		time.Sleep(13 * time.Second)
+		time.Sleep(time.Second)
 	}
 }
 
