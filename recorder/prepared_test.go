@@ -42,7 +42,9 @@ func TestPreparedMachinesAreUsedOnceAndMakeWay(t *testing.T) {
 		require.Equal(t, []any{output, started}, []any{got, count})
 	}
 
-	require.True(t, prepare("a@1") && prepare("a@1") && prepare("a@2"))
+	for _, ref := range []string{"a@1", "a@1", "a@2"} {
+		require.True(t, prepare(ref))
+	}
 	require.Len(t, backend.machines, 3)
 	requireTrial("a@1", "1", 0)
 	requireTrial("a@1", "1", 1)

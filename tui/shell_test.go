@@ -114,8 +114,8 @@ func TestShellRunsVim(t *testing.T) {
 	}
 	d := recordertest.NewDaemon(t)
 	d.Start("a")
-	w := launch(t, d, usual, "shell", "a").sees("a:/workspace").types("vim --clean note\r").sees("~ ~ ~")
-	w.types("ihello").sees("hello").resize(90, 20).types("\x0f:echo &columns . 'x' . &lines\r").sees("90x20").types("\x0f:wq\r")
+	w := launch(t, d, usual, "shell", "a").sees("a:/workspace").types("vim --clean -c 'set ls=2 stl=%{&co}x%{&lines}' note\r").sees("~ ~ ~")
+	w.types("ihello").sees("hello").resize(90, 20).sees("90x20").types("\x0f:wq\r")
 	w.until("the step", func() bool { return len(stepsOf(t, d, "a")) == 1 })
 	require.NoError(t, w.types("exit\r").exits())
 	require.NotContains(t, stepsOf(t, d, "a")[0].Stdout, "hello")

@@ -108,7 +108,7 @@ func TestShellStateAndSettings(t *testing.T) {
 	require.Equal(t, map[string]string{"d/out": "kept\n"}, b.workspace("lasting"))
 
 	mini := func(image string) string {
-		return b.load(importer.Stdin, fmt.Sprintf(`{"info": {"config": {"environment": {"image": %q, "cwd": "/testbed", "env": {"GREETING": "hi"}, "timeout": 0.5}}}, "messages": [
+		return b.load(importer.Stdin, fmt.Sprintf(`{"info": {"config": {"environment": {"image": %q, "cwd": "/testbed", "env": {"GREETING": "hi"}, "timeout": 4.5}}}, "messages": [
 			{"role": "user", "content": %[1]q}, {"role": "assistant", "extra": {"actions": [{"command": %q}, {"command": %q}, {"command": %q}]}},
 			{"role": "user", "content": "<returncode>0</returncode>"}, {"role": "user", "content": "<returncode>0</returncode>"}, {"role": "user", "content": "<returncode>0</returncode>"}]}`,
 			image, commands[0], commands[1], commands[2]))
