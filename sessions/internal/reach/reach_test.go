@@ -34,9 +34,11 @@ func references(t reflect.Type, name string) (found []string) {
 
 // A reference that the walk does not know would be left out of bundles, and freed by gc.
 func TestTheWalkKnowsEveryReference(t *testing.T) {
-	const theTree = 1
+	// Masks only point into blobs that are reached anyway.
+	others := []string{".Tree", ".Shared.Files", ".Shared.Seen", ".Masks.Block"}
 	inRecord := references(reflect.TypeFor[sessions.Record](), "")
-	require.Len(t, inRecord, len(sessions.Record{}.Blobs())+theTree, "Record.Blobs must list every blob")
+	require.Subset(t, inRecord, others)
+	require.Len(t, inRecord, len(sessions.Record{}.Blobs())+len(others), "Record.Blobs must list every blob")
 	for value, want := range map[reflect.Type][]string{
 		reflect.TypeFor[sessions.Trace]():       {".Files.Before.Content", ".Files.After.Content", ".Files.Replaced.Content"},
 		reflect.TypeFor[tree.Entry]():           {".File.Content", ".Original.Content"},
