@@ -47,7 +47,7 @@ func (d driver) Start(ctx context.Context, launch microvm.Launch) (microvm.Monit
 		_ = os.Remove(m.path(name)) // left by a start that failed
 	}
 	// Seccomp is on unless a flag turns it off. The SDK's own runner would pass that flag.
-	argv := []string{launch.Spec.Tools[vmm.ToolRuntime], "--api-sock", apiSocket, "--level", "warn"}
+	argv := []string{launch.Spec.Tools[vmm.ToolRuntime], "--api-sock", apiSocket, "--level", "error"}
 	if m.process, err = microvm.StartProcess("Firecracker", launch.Spec.Dir, argv); err != nil {
 		_ = dir.Close()
 		return nil, err
