@@ -24,6 +24,13 @@ func TestAnEmptyStoreExplainsHowToStart(t *testing.T) {
 	open(t, sessionstest.Open(t)).sees("Nothing is recorded yet", "stepwind demo").press("enter").sees("No session is selected")
 }
 
+func TestAnEmptyStoreHasNoOtherPaneToFocus(t *testing.T) {
+	s := sessionstest.Open(t)
+	u := open(t, s).press("tab +").sees("Nothing is recorded yet").press("+")
+	sessionstest.Create(t, s, "first", sessionstest.Step{Command: "true"})
+	u.refresh().sees("1 Sessions").press("tab +").misses("1 Sessions")
+}
+
 func TestSessionsNestAndFilter(t *testing.T) {
 	u := open(t, story(t)).sees("fix-auth ✗ exit 1 8", "╰─keep-db @5 ✓ exit 0 7", "no such table: tokens")
 	u.press("/ k e e p").sees("fix-auth", "24 passed").misses("report")

@@ -32,7 +32,7 @@ func New(env *app.Env) *Screen {
 	s.overview = newOverview(env, func() (sessions.Session, bool) { return s.list.selected() })
 	s.list = &listPane{env: env, detail: s.overview.ending}
 	s.list.Header = 1
-	s.frame = ui.NewFrame(env.Theme, s.arrange, s.list, s.overview.facts, s.overview.ending)
+	s.frame = ui.NewFrame(env.Theme, s.arrange)
 	s.Refresh()
 	return s
 }
@@ -56,6 +56,11 @@ func (s *Screen) Frame() *ui.Frame { return s.frame }
 func (s *Screen) Refresh() bool {
 	selected, _ := s.list.selected()
 	s.list.rebuild(selected.ID)
+	if s.frame.Panes = []ui.Pane{s.list}; len(s.env.Catalog.All) > 0 {
+		s.frame.Panes = append(s.frame.Panes, s.overview.facts, s.overview.ending)
+	} else {
+		s.frame.Focus(s.list)
+	}
 	return true
 }
 
