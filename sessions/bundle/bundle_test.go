@@ -169,3 +169,15 @@ func TestABundleWaitsForTheOtherFiles(t *testing.T) {
 	require.Empty(t, all)
 	require.ErrorContains(t, besideWhole("cut"), "already imported, and kept: a")
 }
+
+func TestResultsAreRefusedForABundle(t *testing.T) {
+	from, to := sessionstest.Open(t), sessionstest.Open(t)
+	sessionstest.Create(t, from, "a", step("one"))
+	_, err := importer.Import(t.Context(), to, []string{importer.Stdin}, importer.Options{
+		Stdin: bytes.NewReader(write(t, from, transfer.ExportOptions{}, "a")), Archives: []importer.Archive{bundle.Archive{}}, Results: &importer.Results{},
+	})
+	require.ErrorContains(t, err, "--results is for transcripts")
+	all, err := to.Sessions()
+	require.NoError(t, err)
+	require.Empty(t, all)
+}

@@ -202,6 +202,9 @@ func (j *job) readNamed(input io.Reader, path string) error {
 	}
 	for _, archive := range j.options.Archives {
 		if archive.Recognizes(head) {
+			if j.options.Results != nil {
+				return sessions.Errorf(sessions.ErrInvalid, "--results is for transcripts, and a bundle brings its own verdicts: import it without, and change them with `stepwind mark`")
+			}
 			j.archives = append(j.archives, foundArchive{archive, input, path})
 			return nil
 		}
