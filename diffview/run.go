@@ -89,9 +89,9 @@ type Outcome struct {
 	Score  *float64
 }
 
-// Outcome uses the session's verdict, and failing that the last step's exit code.
+// Outcome uses the session's verdict if that is about this step, and failing that the last step's exit code.
 func (r Run) Outcome() Outcome {
-	if verdict := r.Session.Verdict; verdict != nil && r.IsHead() {
+	if verdict := r.Session.Verdict; verdict != nil && r.Step.Number == r.Session.JudgedStep() {
 		return Outcome{Result: Result(verdict.String()), Basis: ByVerdict, Score: verdict.Score}
 	}
 	outcome := Outcome{Result: Unknown, Basis: ByLastExit, Detail: Exit(r.Step.Record)}

@@ -47,6 +47,10 @@ func (r *Recorder) Mark(name string, mark api.Mark) (sessions.Session, error) {
 	}
 	defer r.sessionsChanged(session.ID)
 	err = r.store.Update(func(tx *store.Tx) (err error) {
+		if session, err = tx.Session(session.ID); err != nil { // a step may have been added since
+			return err
+		}
+		verdict.Step = new(session.Steps)
 		session, err = tx.SetDetails(session.ID, func(d *sessions.Details) { d.Verdict = verdict })
 		return err
 	})

@@ -78,6 +78,16 @@ type Config struct {
 type Verdict struct {
 	Pass  bool
 	Score *float64 `cbor:",omitzero"`
+	// Step is the number of the head that was marked. A grader's verdict has none.
+	Step *int `cbor:",omitzero"`
+}
+
+// JudgedStep returns the number of the step that the verdict is about: the head, unless steps have followed the mark.
+func (s Session) JudgedStep() int {
+	if s.Verdict != nil && s.Verdict.Step != nil {
+		return *s.Verdict.Step
+	}
+	return s.Steps
 }
 
 func (v Verdict) String() string {

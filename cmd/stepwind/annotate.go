@@ -51,6 +51,8 @@ func (a *app) markCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "mark SESSION pass|fail",
 		Short: "Record whether a session did its task",
+		Long: `Record whether a session did its task. The verdict is about its last step: if more follow,
+it shows as "pass at step 3", and diff and compare count it only for that step.`,
 		Example: `  stepwind mark fix fail
   stepwind mark other-idea pass --score 0.9`,
 		Args:              takes("SESSION", "verdict, pass or fail"),

@@ -116,6 +116,8 @@ func (a *app) printSessions(all []sessions.Session, wanted map[string]string, ma
 
 func (p *page) outcome(s jsonview.Session) string {
 	switch {
+	case s.VerdictStep != nil:
+		return p.paint(yellow, fmt.Sprint(s.Verdict, " at step ", *s.VerdictStep))
 	case s.Verdict == "pass":
 		return p.paint(green, s.Verdict)
 	case s.Verdict != "":

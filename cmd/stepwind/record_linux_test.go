@@ -59,6 +59,8 @@ func TestRecordLookAndGoBack(t *testing.T) {
 
 	c.ok("rm", "fix")
 	require.Equal(t, "guest\n", c.ok("exec", "fix.1", "--", "cat in.txt"))
+	require.Contains(t, c.ok("log", "fix.1"), "marked fail at step 3")
+	require.Contains(t, c.ok("list", "--json"), `"verdict_step": 3`)
 }
 
 func TestExitCodesAndAdvice(t *testing.T) {

@@ -154,3 +154,14 @@ func TestDestructiveCommands(t *testing.T) {
 	flags := commandFlags(sessions.Step{Record: sessions.Record{Kind: sessions.KindExec, Lang: "python", Command: "import shutil\nshutil.rmtree('data')"}}, nil)
 	assert.Equal(t, []Flag{{Destructive, 0, "shutil.rmtree('data')"}}, flags)
 }
+
+func TestAVerdictCountsOnlyForTheStepThatWasMarked(t *testing.T) {
+	s := sessionstest.Open(t)
+	sessionstest.Create(t, s, "a", step{Command: "fix"}, step{Command: "break", Exit: 1})
+	for ref, want := range map[string]string{"a": "exit 1 (last exit code only)", "a@1": "pass (marked)"} {
+		positions := resolve(t, s, ref)
+		positions[0].Session.Verdict = &sessions.Verdict{Pass: true, Step: new(1)}
+		_, order := rank(t, s, positions, Options{})
+		assert.Contains(t, order[0], want)
+	}
+}

@@ -100,7 +100,7 @@ func (e exporter) trajectory(session sessions.Session) error {
 
 func atifAgent(session sessions.Session) fields {
 	own := fields{"name": session.Name, "image": session.Config.Image, "env": session.Config.Env, "labels": session.Labels}
-	if session.Verdict != nil {
+	if session.Verdict != nil && session.JudgedStep() == session.Steps {
 		own["verdict"] = session.Verdict.String()
 	}
 	if session.Origin != nil {

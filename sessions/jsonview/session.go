@@ -29,9 +29,11 @@ type Session struct {
 	Task   string            `json:"task"`
 	Labels map[string]string `json:"labels"`
 	// Verdict is "pass" or "fail" once the session is marked.
-	Verdict      string   `json:"verdict,omitempty"`
-	Score        *float64 `json:"score,omitempty"`
-	LastExitCode *int     `json:"last_exit_code"`
+	Verdict string   `json:"verdict,omitempty"`
+	Score   *float64 `json:"score,omitempty"`
+	// VerdictStep is the step that was marked, if others have followed it.
+	VerdictStep  *int `json:"verdict_step,omitempty"`
+	LastExitCode *int `json:"last_exit_code"`
 
 	StoredBytes int64     `json:"stored_bytes"`
 	Created     time.Time `json:"created"`
@@ -69,6 +71,9 @@ func NewSession(s sessions.Session) Session {
 	}
 	if s.Verdict != nil {
 		view.Verdict, view.Score = s.Verdict.String(), s.Verdict.Score
+	}
+	if judged := s.JudgedStep(); judged != s.Steps {
+		view.VerdictStep = &judged
 	}
 	return view
 }

@@ -67,6 +67,8 @@ func Counts(t *ui.Theme, c sessions.Counts) string {
 // Outcome says how a session stands. Only a verdict counts as a pass or a fail.
 func Outcome(t *ui.Theme, s sessions.Session) (text string, ink ui.Ink) {
 	switch {
+	case s.JudgedStep() != s.Steps:
+		return fmt.Sprint(s.Verdict, " @", s.JudgedStep()), t.Warn
 	case s.Verdict != nil && s.Verdict.Pass:
 		return "✓ pass", t.Good.And(ui.Bold)
 	case s.Verdict != nil:
