@@ -206,3 +206,9 @@ func (a *app) finishStep(step jsonview.Step) error {
 	}
 	return nil
 }
+
+// readText reads one byte past the limit, so that too much is refused rather than cut.
+func readText(r io.Reader, limit int64) (string, error) {
+	text, err := io.ReadAll(io.LimitReader(r, limit+1))
+	return string(text), err
+}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/internal/sqlrows"
 )
 
 // Latest stands for a space's newest version.
@@ -144,14 +145,5 @@ func collect[T any](ctx context.Context, q querier, scan func(*sql.Rows) (T, err
 	if err != nil {
 		return nil, err
 	}
-	defer rows.Close()
-	values := []T{}
-	for rows.Next() {
-		value, err := scan(rows)
-		if err != nil {
-			return nil, err
-		}
-		values = append(values, value)
-	}
-	return values, rows.Err()
+	return sqlrows.Append([]T{}, rows, scan)
 }

@@ -3,6 +3,8 @@ package store
 import (
 	"database/sql"
 	"errors"
+
+	"github.com/stepwind/stepwind/sessions/internal/sqlrows"
 )
 
 // querier is a database or a transaction.
@@ -17,16 +19,7 @@ func collect[T any](q querier, scan func(*sql.Rows) (T, error), query string, ar
 	if err != nil {
 		return nil, err
 	}
-	defer rows.Close()
-	var values []T
-	for rows.Next() {
-		value, err := scan(rows)
-		if err != nil {
-			return nil, err
-		}
-		values = append(values, value)
-	}
-	return values, rows.Err()
+	return sqlrows.Append(nil, rows, scan)
 }
 
 // Tx is a set of changes to the records, applied whole or not at all.
