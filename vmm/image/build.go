@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/stepwind/stepwind/vmm/image/internal/rootfs"
 )
 
@@ -99,26 +97,6 @@ func (b *build) supplyBasics() {
 		text := hostFiles[hosts]
 		_ = b.tree.Add(&tar.Header{Name: hosts, Typeflag: tar.TypeReg, Mode: 0o644, Size: int64(len(text))}, strings.NewReader(text))
 	}
-}
-
-// meter reports bytes as they pass, a few times a second at most.
-type meter struct {
-	label       string
-	done, total int64
-	progress    func(string)
-	reported    time.Time
-}
-
-func (m *meter) add(n int64) {
-	if m.done += n; time.Since(m.reported) < 250*time.Millisecond {
-		return
-	}
-	m.reported = time.Now()
-	text := m.label + ": " + humanize.Bytes(uint64(m.done))
-	if m.total > 0 {
-		text += " of " + humanize.Bytes(uint64(m.total))
-	}
-	m.progress(text)
 }
 
 // countingReader tells of every read.

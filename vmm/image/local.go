@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 
 	"github.com/stepwind/stepwind/vmm/image/internal/rootfs"
+	"github.com/stepwind/stepwind/vmm/internal/progress"
 )
 
 // localSource is a directory or an archive. It is copied, so that later edits to it strand no session.
@@ -78,15 +79,15 @@ func (b *build) readArchive(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	m := meter{label: "reading " + filepath.Base(name), total: info.Size(), progress: b.progress}
-	return b.tree.AddArchive(ctx, countingReader{f, m.add})
+	m := progress.Start(b.progress, "reading "+filepath.Base(name), info.Size())
+	return b.tree.AddArchive(ctx, countingReader{f, m.Add})
 }
 
 func (b *build) readDirectory(ctx context.Context, dir string) error {
 	var denied []string
 	scan := b.cache.scan(dir)
 	scan.Denied = func(name string) { denied = append(denied, "/"+name) }
-	m := meter{label: "copying " + dir, progress: b.progress}
+	m := progress.Start(b.progress, "copying "+dir, 0)
 	uid, gid := os.Geteuid(), os.Getegid()
 	err := scan.Each(func(h *tar.Header, contents io.Reader) error {
 		if err := ctx.Err(); err != nil {
@@ -99,7 +100,7 @@ func (b *build) readDirectory(ctx context.Context, dir string) error {
 		if h.Gid == gid {
 			h.Gid = 0
 		}
-		return b.tree.Add(h, countingReader{contents, m.add})
+		return b.tree.Add(h, countingReader{contents, m.Add})
 	})
 	if len(denied) > 0 {
 		b.warn(fmt.Sprintf("left out what you may not read, such as %q (%d in all)", denied[0], len(denied)))

@@ -13,6 +13,8 @@ import (
 	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/stepwind/stepwind/vmm/internal/progress"
 )
 
 const (
@@ -80,14 +82,14 @@ func (c *config) check(layers int) error {
 // applyLayers unpacks an image. Every layer is checked against the configuration, so that no
 // source can put other contents in the cache under an ID.
 func (b *build) applyLayers(ctx context.Context, c *config, open func(layer int) (io.ReadCloser, error)) error {
+	m := progress.Start(b.progress, "unpacking the layers", 0)
 	for n, want := range c.RootFS.DiffIDs {
 		label := fmt.Sprintf("layer %d of %d", n+1, len(c.RootFS.DiffIDs))
 		layer, err := open(n)
 		if err != nil {
 			return fmt.Errorf("%s: %w", label, err)
 		}
-		m := meter{label: "unpacking " + label, progress: b.progress}
-		sum, err := b.tree.AddLayer(ctx, countingReader{layer, m.add})
+		sum, err := b.tree.AddLayer(ctx, countingReader{layer, m.Add})
 		if err := errors.Join(err, layer.Close()); err != nil {
 			return fmt.Errorf("%s: %w", label, err)
 		}

@@ -22,6 +22,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/stepwind/stepwind/vmm/internal/progress"
 )
 
 const (
@@ -66,7 +68,7 @@ type pull struct {
 	puller *remote.Puller
 
 	mu    sync.Mutex
-	meter meter
+	meter *progress.Meter
 }
 
 func (b *build) pull(ctx context.Context, ref name.Reference) (id string, err error) {
@@ -145,13 +147,14 @@ func checkOffer(desc *remote.Descriptor) error {
 func (p *pull) layerFile(n int) string { return filepath.Join(p.dir, "layer-"+strconv.Itoa(n)) }
 
 func (p *pull) downloadAll(ctx context.Context, layers []v1.Descriptor) error {
-	p.meter = meter{label: "downloading " + p.request.ref, progress: p.progress}
+	var total int64
 	for _, layer := range layers {
-		if limit := p.cache.limits.Bytes; layer.Size < 0 || layer.Size > limit-p.meter.total {
+		if limit := p.cache.limits.Bytes; layer.Size < 0 || layer.Size > limit-total {
 			return fmt.Errorf("its layers are over the limit of %s", humanize.IBytes(uint64(limit)))
 		}
-		p.meter.total += layer.Size
+		total += layer.Size
 	}
+	p.meter = progress.Start(p.progress, "downloading "+p.request.ref, total)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelDownloads)
 	for n, layer := range layers {
@@ -201,7 +204,7 @@ func (p *pull) download(ctx context.Context, layer v1.Descriptor, to string) (re
 func (p *pull) count(n int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.meter.add(n)
+	p.meter.Add(n)
 }
 
 // explain turns a failure into advice. Whatever the registry said is kept from acting on a terminal.

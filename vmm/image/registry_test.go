@@ -9,6 +9,7 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -62,7 +63,8 @@ func TestPull(t *testing.T) {
 	first := must(c.Resolve(t.Context(), ref, func(line string) { lines = append(lines, line) }))
 	equal(t, "shell", contents(t, first, "/bin/sh"), "one")
 	equal(t, "id", first.ID, must(one.ConfigName()).String())
-	equal(t, "progress", strings.Contains(strings.Join(lines, "\n"), "downloading "+ref), true)
+	stages := slices.DeleteFunc(lines, func(line string) bool { return strings.Contains(line, ": ") }) // those come only if it is slow
+	equal(t, "progress", strings.Join(stages, "; "), fmt.Sprintf("looking up %s; downloading %[1]s; unpacking the layers; writing the image", ref))
 
 	r.push(t, "app:v1", saying("two"))
 	equal(t, "a cached tag", resolve(t, c, ref).ID, first.ID)

@@ -39,7 +39,7 @@ func Default() string {
 // directory, an archive, a name in a registry, or the ID of a cached image. An empty one means
 // Default. A name that is cached causes no request to its registry.
 //
-// Progress may be nil. It hears short status lines, one call at a time, each replacing the last.
+// Progress may be nil. It hears a line for each stage, and one every few seconds during a long one.
 func (c *Cache) Resolve(ctx context.Context, ref string, progress func(string)) (*Image, error) {
 	return c.resolve(ctx, ref, false, progress)
 }

@@ -28,8 +28,13 @@ func Start(notify func(string), label string, total int64) *Meter {
 }
 
 func (m *Meter) Write(p []byte) (int, error) {
-	m.done += int64(len(p))
-	if time.Since(m.last) >= interval {
+	m.Add(int64(len(p)))
+	return len(p), nil
+}
+
+// Add counts bytes, or takes them back if n is negative.
+func (m *Meter) Add(n int64) {
+	if m.done += n; time.Since(m.last) >= interval {
 		m.last = time.Now()
 		message := fmt.Sprintf("%s: %s", m.label, humanize.IBytes(uint64(m.done)))
 		if m.total > 0 {
@@ -37,5 +42,4 @@ func (m *Meter) Write(p []byte) (int, error) {
 		}
 		m.notify(message)
 	}
-	return len(p), nil
 }
