@@ -76,12 +76,12 @@ type Recorder struct {
 // Images returns the image cache of the store in dir.
 func Images(dir string) *image.Cache { return image.NewCache(filepath.Join(dir, "images")) }
 
-// RemoveImage removes an image from the store in dir, with the disks that were made from it.
+// RemoveImage removes an image from the store in dir, with the disks and booted snapshots that were made from it.
 func RemoveImage(ctx context.Context, dir, id string) error {
 	if err := Images(dir).Remove(ctx, id); err != nil {
 		return err
 	}
-	return os.RemoveAll(vmm.DiskDir(cacheDir(dir), id))
+	return vmm.Uncache(cacheDir(dir), id)
 }
 
 func cacheDir(store string) string { return filepath.Join(store, "cache") }

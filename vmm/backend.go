@@ -2,10 +2,7 @@ package vmm
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
-	"path/filepath"
 
 	"github.com/stepwind/stepwind/vmm/image"
 	"github.com/stepwind/stepwind/vmm/layer"
@@ -98,9 +95,4 @@ type Spec struct {
 
 	// Notify, if set, takes progress and notices meant for the user.
 	Notify func(message string)
-}
-
-// DiskDir is the part of a CacheDir that holds the disks made from one image. It goes when the image does.
-func DiskDir(cacheDir, imageID string) string {
-	return filepath.Join(cacheDir, "disks", fmt.Sprintf("%.12x", sha256.Sum256([]byte(imageID))))
 }

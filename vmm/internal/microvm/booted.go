@@ -36,7 +36,7 @@ func bootedPath(spec vmm.Spec, m manifest) (Booted, error) {
 	if err := unix.Uname(&host); err != nil {
 		return "", err
 	}
-	return Booted(filepath.Join(spec.CacheDir, "booted", cached.Key(m, tools, host, kernelArgs)+bootedSuffix)), nil
+	return Booted(vmm.BootedPrefix(spec.CacheDir, spec.Image.ID) + cached.Key(m, tools, host, kernelArgs) + bootedSuffix), nil
 }
 
 // Open opens a part, which must not be written.
