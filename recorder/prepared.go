@@ -13,8 +13,8 @@ import (
 	"github.com/stepwind/stepwind/sessions"
 )
 
-// DefaultMaxPrepared serves a cursor, and both steps that a bisection may want next.
-const DefaultMaxPrepared = 3
+// DefaultMaxPrepared lets a bisection ask for its next two steps before it has claimed one of its last two.
+const DefaultMaxPrepared = 4
 
 // preparedLife is how long a prepared machine waits to be used.
 const preparedLife = 2 * time.Minute
@@ -66,8 +66,19 @@ func (r *Recorder) Prepare(ctx context.Context, ref string) (api.Prepared, error
 	}
 }
 
-// HasPrepared reports whether any prepared machine is waiting.
-func (r *Recorder) HasPrepared() bool { return r.standby.oldest() != nil }
+// HasPrepared reports whether any prepared machine is waiting. One that is still on its way does not count, as it may find no room.
+func (r *Recorder) HasPrepared() bool {
+	r.standby.mu.Lock()
+	defer r.standby.mu.Unlock()
+	return slices.ContainsFunc(r.standby.machines, func(p *prepared) bool {
+		select {
+		case <-p.loaded:
+			return p.sandbox != nil
+		default:
+			return false
+		}
+	})
+}
 
 // machineKey is equal for restores that give the same machine. What it may reach is decided afterwards.
 func machineKey(config sessions.Config, from sessions.ResumePoint) string {
@@ -99,10 +110,10 @@ func (s *standby) enter(key string, cancel context.CancelFunc) (p *prepared, fre
 	}
 	p.expiry = time.AfterFunc(preparedLife, func() { s.drop(p) })
 	s.machines = append(s.machines, p)
-	oldest, over := s.machines[0], len(s.machines) > s.limit
+	oldest := s.takeLocked(func(*prepared) bool { return len(s.machines) > s.limit })
 	s.mu.Unlock()
-	if over {
-		s.drop(oldest)
+	if oldest != nil {
+		oldest.close()
 	}
 	return p, fresh
 }

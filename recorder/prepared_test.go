@@ -3,9 +3,14 @@
 package recorder_test
 
 import (
+	"context"
+	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -66,4 +71,54 @@ func TestPreparedMachinesAreUsedOnceAndMakeWay(t *testing.T) {
 	}
 	require.False(t, prepare("a@0"), "a guess stops no session's machine")
 	require.Equal(t, 3, backend.peak)
+}
+
+// A guess that is about to find no room must not pass for a machine that could make way.
+func TestARestoreOfTheOnlyMachineOutlivesGuesses(t *testing.T) {
+	r := recordertest.Open(t, recorder.Options{Backends: []vmm.Backend{&counted{}}, MaxMachines: 1})
+	_, err := r.New(t.Context(), api.NewSession{Name: "a"}, api.Listener{})
+	require.NoError(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	var guessers sync.WaitGroup
+	defer guessers.Wait()
+	defer cancel()
+	for range 2 {
+		guessers.Go(func() {
+			for ctx.Err() == nil {
+				_, _ = r.Prepare(ctx, "a@0")
+			}
+		})
+	}
+	for range 8 {
+		_, err := r.Restore(ctx, "a@0", api.Revive{}, api.Listener{})
+		require.NoError(t, err)
+	}
+}
+
+func TestAPreparedMachineGetsItsSessionsSecretsAndNetwork(t *testing.T) {
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	backend := &counted{}
+	r := recordertest.Open(t, recorder.Options{Backends: []vmm.Backend{backend}})
+	for _, name := range []string{"a", "b"} {
+		request := api.NewSession{Name: name, Secrets: map[string]string{"KEY": name + "-long-secret-value"}, AllowHosts: []string{server.Listener.Addr().String()}}
+		_, err := r.New(t.Context(), request, api.Listener{})
+		require.NoError(t, err)
+	}
+	ask := `echo ${KEY:0:1} $KEY; p=${http_proxy#http://}; p=${p%/}; exec 3<>/dev/tcp/${p/://}
+		printf 'GET ` + server.URL + `/ HTTP/1.0\r\n\r\n' >&3; head -n 1 <&3`
+	for _, c := range []struct {
+		session, status string
+		network         bool
+		started         int
+	}{{"b", "404", true, 1}, {"a", "403", false, 0}, {"a", "404", true, 0}} {
+		prepared, err := r.Prepare(t.Context(), "a")
+		require.NoError(t, err)
+		require.True(t, prepared.Ready)
+		before := len(backend.machines)
+		outcome, err := r.Trial(t.Context(), c.session, api.Trial{Exec: api.Exec{Code: ask}, Network: c.network}, api.Listener{})
+		require.NoError(t, err)
+		require.Regexp(t, "^"+c.session+` .*KEY.*\nHTTP/1.. `+c.status, outcome.Stdout, outcome.Stderr)
+		require.Len(t, backend.machines, before+c.started)
+	}
 }
