@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,6 +20,7 @@ import (
 	"github.com/stepwind/stepwind/sessions/blockmap"
 	"github.com/stepwind/stepwind/sessions/bundle"
 	"github.com/stepwind/stepwind/sessions/importer"
+	"github.com/stepwind/stepwind/sessions/internal/pack"
 	"github.com/stepwind/stepwind/sessions/object"
 	"github.com/stepwind/stepwind/sessions/sessionstest"
 	"github.com/stepwind/stepwind/sessions/store"
@@ -45,6 +47,15 @@ func memoryAt(step int) []byte {
 	return memory
 }
 
+// stateAt is two blocks that shift from step to step, as a runtime's encoded state does. Stores have it from format 2.
+func stateAt(step int) []byte {
+	state := bytes.Repeat([]byte("shift"), step)
+	for len(state) <= blob.BlockSize {
+		state = append(state, memoryAt(0)[:blockmap.PageSize]...)
+	}
+	return state
+}
+
 // TestEveryFixtureOpens keeps the promise of docs/format.md.
 func TestEveryFixtureOpens(t *testing.T) {
 	if *writeFixtures {
@@ -55,6 +66,7 @@ func TestEveryFixtureOpens(t *testing.T) {
 		require.NoError(t, err)
 		dir := t.TempDir()
 		require.NoError(t, errors.Join(os.CopyFS(dir, archive), archive.Close()))
+		codecs := codecsIn(t, dir)
 		s, err := store.Open(dir)
 		require.NoError(t, err)
 		t.Cleanup(func() { require.NoError(t, s.Close()) })
@@ -66,6 +78,14 @@ func TestEveryFixtureOpens(t *testing.T) {
 		require.NoError(t, err)
 		requireMemory(t, s, point.Snapshot, 3)
 		requireFixture(t, s)
+		if version >= 2 {
+			require.ElementsMatch(t, []pack.Codec{pack.Raw, pack.Zstd, pack.ZstdXOR, pack.ZstdDictionary}, codecs)
+			requireState(t, s, "fix@2", 2)
+			other := sessionstest.Open(t)
+			_, err = read(t, other, write(t, s, transfer.ExportOptions{WithMemory: true}, "fix"))
+			require.NoError(t, err)
+			requireState(t, other, "fix@2", 2)
+		}
 	}
 	for version := 1; version <= bundle.FormatVersion; version++ {
 		file, err := os.ReadFile(fmt.Sprintf("testdata/bundle-%d.stepwind", version))
@@ -75,6 +95,35 @@ func TestEveryFixtureOpens(t *testing.T) {
 		require.NoError(t, err)
 		requireFixture(t, s)
 	}
+}
+
+func codecsIn(t *testing.T, dir string) (codecs []pack.Codec) {
+	packs, err := filepath.Glob(filepath.Join(dir, "packs", "*", "*.pack"))
+	require.NoError(t, err)
+	for _, name := range packs {
+		data, err := os.ReadFile(name)
+		require.NoError(t, err)
+		for data = data[len(pack.Magic):]; len(data) > 0; {
+			record, length, err := pack.Parse(data)
+			require.NoError(t, err)
+			if data = data[length:]; !slices.Contains(codecs, record.Codec) {
+				codecs = append(codecs, record.Codec)
+			}
+		}
+	}
+	return codecs
+}
+
+func requireState(t *testing.T, s *store.Store, ref string, step int) {
+	at, err := sessions.Resolve(s, ref)
+	require.NoError(t, err)
+	snapshot, err := s.Snapshot(at.Step.ID)
+	require.NoError(t, err)
+	_, err = blockmap.Load(s.Memory(), snapshot.Parts["state"])
+	require.NoError(t, err)
+	state, err := blob.Read(s.Memory(), snapshot.Parts["state"], 1<<20)
+	require.NoError(t, err)
+	require.Equal(t, stateAt(step), state)
 }
 
 func schemaOf(t *testing.T, s *store.Store) (schema string) {
@@ -185,12 +234,16 @@ func fillFixture(t *testing.T, s *store.Store) {
 		sessionstest.Step{Command: "build", Stdout: "out\n", Stderr: "err\n", Exit: 3})
 	sessionstest.Branch(t, s, "fix@1", "other", step("other"))
 
-	pages := &blockmap.Map{}
-	snapshot := func(step int) sessions.Snapshot {
-		size := int64(len(memoryAt(step)))
-		pages, err = pages.Next(t.Context(), memory, blockmap.Source{Size: size, Data: bytes.NewReader(memoryAt(step)), Extents: []blockmap.Extent{{Length: size}}})
+	next := func(m *blockmap.Map, data []byte, stream bool) *blockmap.Map {
+		size := int64(len(data))
+		m, err := m.Next(t.Context(), memory, blockmap.Source{Size: size, Data: bytes.NewReader(data), Extents: []blockmap.Extent{{Length: size}}, Stream: stream})
 		require.NoError(t, err)
-		return sessions.Snapshot{Parts: map[string]blob.Blob{"memory": pages.Blob}, Backend: "gvisor"}
+		return m
+	}
+	pages, state := &blockmap.Map{}, &blockmap.Map{}
+	snapshot := func(step int) sessions.Snapshot {
+		pages, state = next(pages, memoryAt(step), false), next(state, stateAt(step), true)
+		return sessions.Snapshot{Parts: map[string]blob.Blob{"memory": pages.Blob, "state": state.Blob}, Backend: "gvisor"}
 	}
 	good, err := sessions.Resolve(s, "fix@1")
 	require.NoError(t, err)

@@ -108,10 +108,10 @@ func (s *source) download(ctx context.Context, ids []object.ID) error {
 		whole := 0
 		for whole < len(raw) {
 			record, length, err := pack.Parse(raw[whole:])
-			if err == nil && record.Codec != pack.ZstdXOR {
+			if err == nil && !record.Codec.IsDelta() {
 				buffer, err = record.Expand(buffer, nil)
 			}
-			if err != nil || record.Codec == pack.ZstdXOR {
+			if err != nil || record.Codec.IsDelta() {
 				break
 			}
 			whole += length
