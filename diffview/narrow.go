@@ -101,7 +101,7 @@ func (c *Comparison) dropTwins(state *State) error {
 
 func (c *Comparison) markDeleted(changes []Change, at [2]int) error {
 	start := c.firstOwn() - 1
-	before, now := c.trees([2]int{start, start}), c.trees(at)
+	before, now := c.filesAt([2]int{start, start}), c.filesAt(at)
 	for i, change := range changes {
 		for side, file := range [...]tree.File{change.A, change.B} {
 			if file.Exists() {

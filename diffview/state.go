@@ -96,18 +96,6 @@ func (c *Comparison) hasFiles(at [2]int) bool {
 	return c.A.Steps[at[0]].HasFiles && c.B.Steps[at[1]].HasFiles
 }
 
-func (c *Comparison) trees(at [2]int) [2]*tree.Tree {
-	return [2]*tree.Tree{tree.Open(c.reader, c.A.Steps[at[0]].Tree), tree.Open(c.reader, c.B.Steps[at[1]].Tree)}
-}
-
-func (c *Comparison) treeChanges(ctx context.Context, at [2]int) ([]Change, error) {
-	if !c.hasFiles(at) {
-		return nil, nil
-	}
-	trees := c.trees(at)
-	return diffTrees(ctx, trees[0], trees[1])
-}
-
 func diffTrees(ctx context.Context, a, b *tree.Tree) (changes []Change, err error) {
 	for change, err := range tree.Diff(a, b) {
 		if err == nil {
@@ -142,7 +130,7 @@ func (c *Comparison) StepFiles(ctx context.Context, row int) (State, error) {
 		}
 	}
 	var changes []Change
-	trees := c.trees(at)
+	trees := c.filesAt(at)
 	for path, files := range touched {
 		for side := range files {
 			if files[side] != nil {
@@ -162,17 +150,6 @@ func (c *Comparison) StepFiles(ctx context.Context, row int) (State, error) {
 	state, err := c.narrow(ctx, changes, at)
 	state.Known = true
 	return state, err
-}
-
-// fileAt returns what a path holds. If t never wrote it, that is the image's
-// version, which a tree that did write it remembers.
-func fileAt(t, other *tree.Tree, path string) (tree.File, error) {
-	entry, written, err := t.Lookup(path)
-	if written || err != nil {
-		return entry.File, err
-	}
-	entry, _, err = other.Lookup(path)
-	return entry.Before(), err
 }
 
 // WorkspaceChanges lists how the workspace differs between two positions. It

@@ -101,6 +101,11 @@ func (a *attempt) showShared(parent sessions.Record) error {
 			a.Notices = append(a.Notices, fmt.Sprintf("%s may be out of date, and is as of version %d: %v", m.Path, m.Version, m.failure))
 		}
 	}
+	for _, view := range parent.Shared {
+		if !slices.ContainsFunc(a.mounts, func(m *mount) bool { return m.Path == view.Path }) {
+			a.Notices = append(a.Notices, fmt.Sprintf("%s no longer has the files of the space %s, since shared paths do not travel with a session: to keep them, branch from step %d with --shared %[1]s=%[2]s:private", view.Path, view.Space, parent.Number))
+		}
+	}
 	err := a.sandbox.copyShared(a.staged, a.sharedViews())
 	if refusal, ok := errors.AsType[*guest.FileError](err); ok {
 		a.Notices = append(a.Notices, "the sandbox's copy of the shared files is missing or out of date: "+refusal.Message)

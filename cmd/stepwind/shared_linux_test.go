@@ -54,8 +54,12 @@ func TestSharedFilesInAPostmortem(t *testing.T) {
 	require.Contains(t, other.ok("history", "a", "mem/notes"), "team, version 2")
 	require.Regexp(t, `- +1 +old`, other.ok("blame", "a@1", "mem/notes"))
 	require.Regexp(t, `2 +put .* new`, other.ok("blame", "a@3", "mem/notes"))
+	require.Regexp(t, `changed +mem/notes`, other.ok("diff", "a@1", "a@3"))
+	require.Regexp(t, `only in A +mem/notes`, other.ok("diff", "a@5", "a"))
+	other.ok("branch", "a@1", "kept", "--files-only", "--shared", "mem=team:private")
+	require.Equal(t, "old\n", other.ok("exec", "kept", "--", "cat mem/notes"))
 	other.ok("restore", "a", "--files-only")
-	other.ok("put", "a", local+"/run", "mem/mine")
+	require.Contains(t, other.try("put", "a", local+"/run", "mem/mine").stderr, "--shared /workspace/mem=team:private")
 	require.Equal(t, "mine\n", other.ok("exec", "a", "--", "ls mem"))
 	require.Equal(t, "[]\n", other.ok("shared", "ls", "--json"))
 
