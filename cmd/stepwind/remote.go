@@ -41,7 +41,7 @@ Memory snapshots are left out unless you ask, since they can hold any secret tha
 			}
 			return a.completeRefs(len(args))(command, args[1:], typed)
 		},
-		RunE: with(a.store, func(command *cobra.Command, args []string, s *store.Store) error {
+		RunE: with(a.recordings, func(command *cobra.Command, args []string, s recordings) error {
 			_, errDir := os.Stat(args[0])
 			if _, err := s.Session(args[0]); err == nil && errDir != nil {
 				return usagef("%s is a session, and push takes the REMOTE first; for a new directory of that name, write ./%[1]s", args[0])
@@ -51,7 +51,7 @@ Memory snapshots are left out unless you ask, since they can hold any secret tha
 			if err != nil {
 				return err
 			}
-			pushed, err := r.Push(command.Context(), s, args[1:], options)
+			pushed, err := a.push(command.Context(), r, args[1:], options)
 			if done(); err != nil && (len(pushed.Sessions) == 0 || a.json) {
 				return err
 			}
@@ -70,6 +70,13 @@ Memory snapshots are left out unless you ask, since they can hold any secret tha
 	flags.BoolVar(&options.WithMemory, "with-memory", false, "include memory snapshots, with whatever secrets they hold")
 	flags.BoolVar(&options.AllowSecrets, "allow-secrets", false, "send the sessions even if they hold a secret, or what looks like a credential")
 	return command
+}
+
+func (a *app) push(ctx context.Context, to *remote.Remote, names []string, options remote.PushOptions) (remote.Pushed, error) {
+	if a.remote() {
+		return a.openClient.Push(ctx, to, names, options)
+	}
+	return to.Push(ctx, a.openStore, names, options)
 }
 
 func (a *app) pullCommand() *cobra.Command {

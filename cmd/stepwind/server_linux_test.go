@@ -115,6 +115,25 @@ func TestALaptopWorksThroughAServer(t *testing.T) {
 	}
 	require.Equal(t, "good again\n", host.ok("cat", "b", "state"))
 
+	// A transcript grows, and the call that it ended on gets its result.
+	whole, err := os.ReadFile("../../sessions/importer/testdata/claude.jsonl")
+	require.NoError(t, err)
+	lines, transcript := strings.SplitAfter(string(whole), "\n"), filepath.Join(work, "t.jsonl")
+	require.NoError(t, os.WriteFile(transcript, []byte(strings.Join(lines[:(len(lines)-1)/2], "")), 0o644))
+	laptop.ok("import", transcript)
+	require.NoError(t, os.WriteFile(transcript, whole, 0o644))
+	for _, existed := range []bool{false, true} {
+		grown := decode[[]api.ImportedSession](t, laptop.ok("import", transcript, "--json"))[0]
+		require.Equal(t, []any{"t.1", existed, new(2)}, []any{grown.Name, grown.Existed, grown.ForkStep})
+	}
+
+	runs, colleague := filepath.Join(work, "runs"), newCLI(t)
+	viewer.ok("push", runs, "a")
+	require.Contains(t, host.ok("push", runs, "a"), "up to date")
+	refuses(viewer, "--allow-secrets", "push", runs, "s")
+	colleague.ok("pull", runs, "a")
+	require.Equal(t, "good\n", colleague.ok("cat", "a@fine", "state"))
+
 	for _, line := range []string{"exec a -- true", "restore a@1", "note a text", "rm a", "pause a", "daemon stop", "import " + script, "forward a 8000 --listen 0"} {
 		refuses(viewer, "this token is read-only", strings.Fields(line)...)
 	}

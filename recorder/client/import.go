@@ -17,23 +17,30 @@ import (
 // Import is importer.Import for a recorder on another host. Bundles are sent as
 // they are. Transcripts are read into a scratch store here, and sent as a bundle.
 func (c *Client) Import(ctx context.Context, paths []string, options importer.Options, bundles bundle.Archive) (importer.Report, error) {
-	dir, err := os.MkdirTemp("", "stepwind-import-")
+	sender := &bundleSender{Archive: bundles, client: c}
+	options.Archives = []importer.Archive{sender}
+	err := withScratch(func(scratch *store.Store) error {
+		read, err := importer.Import(ctx, scratch, paths, options)
+		if sender.report.Warnings = append(sender.report.Warnings, read.Warnings...); err != nil || len(read.Sessions) == 0 {
+			return err
+		}
+		return sender.sendSessions(ctx, scratch, read.Sessions)
+	})
+	return sender.report, err
+}
+
+func withScratch(use func(*store.Store) error) error {
+	dir, err := os.MkdirTemp("", "stepwind-scratch-")
 	if err != nil {
-		return importer.Report{}, err
+		return err
 	}
 	defer os.RemoveAll(dir)
 	scratch, err := store.Open(dir)
 	if err != nil {
-		return importer.Report{}, err
+		return err
 	}
 	defer scratch.Close()
-	sender := &bundleSender{Archive: bundles, client: c}
-	options.Archives = []importer.Archive{sender}
-	read, err := importer.Import(ctx, scratch, paths, options)
-	if sender.report.Warnings = append(sender.report.Warnings, read.Warnings...); err == nil && len(read.Sessions) > 0 {
-		err = sender.sendSessions(ctx, scratch, read.Sessions)
-	}
-	return sender.report, err
+	return use(scratch)
 }
 
 // bundleSender is an importer.Archive that passes bundles on, and keeps its own report.

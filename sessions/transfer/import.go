@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"sort"
+	"strings"
 
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/internal/codec"
@@ -208,8 +210,9 @@ func (r receiver) session(listed listedSession) (result Imported, err error) {
 			other, err = r.tx.Session(other.ID)
 			return Imported{Session: other, Existed: true}, err
 		}
-		if other.Steps < len(steps) && steps[other.Steps].ID == other.Head && other.Steps >= session.Fork {
-			session.Parent, session.Fork = other.ID, other.Steps
+		// A transcript's last steps change as their results arrive.
+		if shared := r.shared(other, steps); (shared == other.Steps || other.Origin != nil) && shared >= session.Fork {
+			session.Parent, session.Fork = other.ID, shared
 		}
 	}
 
@@ -221,6 +224,14 @@ func (r receiver) session(listed listedSession) (result Imported, err error) {
 	}
 	result.Session, err = r.tx.Receive(session, steps)
 	return result, err
+}
+
+// shared returns the number of the last of steps that a session holds, or -1. A failure counts as not held, which moves nothing.
+func (r receiver) shared(session sessions.Session, steps []store.ReceivedStep) int {
+	return sort.Search(len(steps), func(i int) bool {
+		held, err := r.tx.Holds(session.Head, steps[i].ID)
+		return err != nil || !held
+	}) - 1
 }
 
 func (r receiver) nameFor(listed listedSession) string {
@@ -251,7 +262,7 @@ func (r receiver) detailsFor(listed listedSession) sessions.Details {
 	return details
 }
 
-// sameTranscript reports whether two stores may each have imported one run. Its steps then decide.
-func sameTranscript(a, b sessions.Session) bool {
-	return a.Name == b.Name && a.Origin != nil && b.Origin != nil
+// sameTranscript reports whether two stores may each have imported one run, which here may be NAME.1. Its steps then decide.
+func sameTranscript(local, arriving sessions.Session) bool {
+	return strings.HasPrefix(local.Name+".", arriving.Name+".") && local.Origin != nil && arriving.Origin != nil
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"sort"
 
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/internal/reach"
@@ -238,14 +237,6 @@ func (p *puller) follow(listed listedSession, part Part) (result Pulled, err err
 
 func (p *puller) withID(id string) []sessions.Session {
 	return slices.DeleteFunc(slices.Clone(p.local), func(s sessions.Session) bool { return s.ID != id })
-}
-
-// shared returns the number of the last of steps that a session holds, or -1. A failure counts as not held, which moves nothing.
-func (p *puller) shared(session sessions.Session, steps []store.ReceivedStep) int {
-	return sort.Search(len(steps), func(i int) bool {
-		held, err := p.tx.Holds(session.Head, steps[i].ID)
-		return err != nil || !held
-	}) - 1
 }
 
 // update brings a local session up to date with one that it holds or leads to.
