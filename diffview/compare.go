@@ -68,6 +68,7 @@ type Comparison struct {
 	Start, Files State
 
 	reader sessions.Reader
+	names  sessions.MaskedNames
 	filter filter
 	masker *noise.Masker // nil if strict
 	// effects holds what each step since the fork changed, by side and number.
@@ -114,6 +115,11 @@ func (c *Comparison) load(ctx context.Context, at [2]sessions.Position) error {
 	})
 	if err != nil {
 		return err
+	}
+	for _, run := range c.runs() {
+		if err := c.names.Add(c.reader, run.Steps...); err != nil {
+			return err
+		}
 	}
 	c.Fork = None
 	for next := 0; next < min(len(c.A.Steps), len(c.B.Steps)) && c.A.Steps[next].ID == c.B.Steps[next].ID; next++ {

@@ -57,7 +57,7 @@ func (c *Comparison) treeChanges(ctx context.Context, at [2]int) ([]Change, erro
 	a, b := files[0], files[1]
 	changes, err := diffTrees(ctx, a.own, b.own)
 	if err != nil || len(a.shared)+len(b.shared) == 0 {
-		return changes, err
+		return maskNames(changes, c.names), err
 	}
 	// One run may have a space where the other has files of its own, so each path is looked up anew.
 	names := map[string]bool{}
@@ -91,5 +91,5 @@ func (c *Comparison) treeChanges(ctx context.Context, at [2]int) ([]Change, erro
 			changes = append(changes, change)
 		}
 	}
-	return changes, nil
+	return maskNames(changes, c.names), nil
 }

@@ -109,6 +109,15 @@ func diffTrees(ctx context.Context, a, b *tree.Tree) (changes []Change, err erro
 	return changes, nil
 }
 
+// maskNames gives changes the names that traces show for them.
+func maskNames(changes []Change, names sessions.MaskedNames) []Change {
+	for i := range changes {
+		change := &changes[i]
+		change.Path, change.A.Target, change.B.Target = names.Mask(change.Path), names.Mask(change.A.Target), names.Mask(change.B.Target)
+	}
+	return changes
+}
+
 // StepFiles compares only the paths that the steps of a row changed, as they
 // stood after it. For two transcripts it compares what their calls show.
 func (c *Comparison) StepFiles(ctx context.Context, row int) (State, error) {
@@ -136,10 +145,11 @@ func (c *Comparison) StepFiles(ctx context.Context, row int) (State, error) {
 			if files[side] != nil {
 				continue
 			}
-			file, err := fileAt(trees[side], trees[1-side], path)
+			file, err := fileAt(trees[side], trees[1-side], c.names.Exact(path))
 			if err != nil {
 				return State{}, err
 			}
+			file.Target = c.names.Mask(file.Target)
 			files[side] = &file
 		}
 		if !files[0].Same(*files[1]) {
@@ -168,7 +178,11 @@ func WorkspaceChanges(ctx context.Context, r sessions.Reader, a, b sessions.Posi
 	if err != nil {
 		return State{}, err
 	}
+	names, err := sessions.MaskedNamesAt(ctx, r, a, b)
+	if err != nil {
+		return State{}, err
+	}
 	changes, err := diffTrees(ctx, tree.Open(r, a.Step.Tree), tree.Open(r, b.Step.Tree))
-	prefix := strings.TrimSuffix(workspace, "/") + "/"
-	return filter.apply(slices.DeleteFunc(changes, func(c Change) bool { return !strings.HasPrefix(c.Path, prefix) })), err
+	prefix := strings.TrimSuffix(names.Mask(workspace), "/") + "/"
+	return filter.apply(slices.DeleteFunc(maskNames(changes, names), func(c Change) bool { return !strings.HasPrefix(c.Path, prefix) })), err
 }

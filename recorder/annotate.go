@@ -10,7 +10,12 @@ import (
 
 // Tag names a step, so that NAME@TAG refers to it.
 func (r *Recorder) Tag(ref, name string) (sessions.Step, error) {
-	return r.annotate(ref, func(tx *store.Tx, at sessions.Position) error { return tx.Tag(at, name) })
+	return r.annotate(ref, func(tx *store.Tx, at sessions.Position) error {
+		if err := refuseSecret("the tag", name, r.redactorOf(at.Session)); err != nil {
+			return err
+		}
+		return tx.Tag(at, name)
+	})
 }
 
 // Note attaches a remark to a step.

@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -126,7 +127,11 @@ func (r *Recorder) Pause(name string, request api.Pause) (api.Breakpoints, error
 
 // Break adds a condition on which to pause a session.
 func (r *Recorder) Break(name string, condition sessions.Condition) (api.Breakpoints, error) {
-	if err := checkCondition(condition); err != nil {
+	session, err := sessions.Find(r.store, name)
+	if err != nil {
+		return api.Breakpoints{}, err
+	}
+	if err := cmp.Or(refuseSecret("the pattern", condition.Pattern, r.redactorOf(session)), checkCondition(condition)); err != nil {
 		return api.Breakpoints{}, err
 	}
 	return r.editBreakpoints(name, condition.Owner, func(set *sessions.Breakpoints) error {

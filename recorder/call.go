@@ -51,7 +51,7 @@ func (c call) key(sessionID string, redact func(string) string) store.Key {
 		part = redact(part) // a digest would let a weak secret be guessed
 		fmt.Fprintf(digest, "%d:%s", len(part), part)
 	}
-	return store.Key{Session: sessionID, Name: c.IdempotencyKey, Digest: fmt.Sprintf("%x", digest.Sum(nil))}
+	return store.Key{Session: sessionID, Name: redact(c.IdempotencyKey), Digest: fmt.Sprintf("%x", digest.Sum(nil))}
 }
 
 // perform is how an agent's call becomes a step: in order of arrival, once for

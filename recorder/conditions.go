@@ -11,6 +11,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/secret"
 )
 
 const (
@@ -96,7 +97,7 @@ func (r *Recorder) pauseIfMet(session sessions.Session, step sessions.Step) erro
 				return err
 			}
 			if changed := firstMatch(condition.Pattern, session.Config.WorkDir, trace.Files); changed != "" {
-				pause.Reason = fmt.Sprintf("step %d changed %s", step.Number, strings.ToValidUTF8(changed, "?"))
+				pause.Reason = fmt.Sprintf("step %d changed %s", step.Number, strings.ToValidUTF8(secret.Mask(r.redactorOf(session)(changed)), "?"))
 			}
 		}
 		if pause.Reason != "" {

@@ -53,10 +53,21 @@ func (r *Recorder) takeSecrets(request *api.NewSession, config *sessions.Config)
 	}
 	request.Task, request.Labels = set.Redact(request.Task), maps.Clone(request.Labels)
 	for key, value := range request.Labels {
+		if err := refuseSecret("the label", key, set.Redact); err != nil {
+			return err
+		}
 		request.Labels[key] = set.Redact(value)
 	}
 	config.Secrets, config.SecretsKey = set.Names(), store.NewSecretsKey()
 	r.keyring.Store(config.SecretsKey, set)
+	return nil
+}
+
+// refuseSecret is for text that must stay as it was typed, and so cannot be redacted.
+func refuseSecret(what, text string, redact func(string) string) error {
+	if redacted := redact(text); redacted != text {
+		return sessions.Errorf(sessions.ErrInvalid, "%s %.200q would store a secret as it is: leave the secret out of it", what, redacted)
+	}
 	return nil
 }
 

@@ -18,7 +18,7 @@ type masking struct {
 
 func (m *masking) addTo(root *cobra.Command) {
 	for _, command := range root.Commands() {
-		if slices.Contains([]string{"open", "log", "show", "cat", "export", "diff", "patch", "history", "blame"}, command.Name()) {
+		if slices.Contains([]string{"open", "log", "show", "ls", "cat", "export", "diff", "patch", "history", "blame"}, command.Name()) {
 			command.Flags().BoolVar(&m.reveal, "reveal", false, "show what is stored exactly, with no secret or credential masked")
 		}
 	}

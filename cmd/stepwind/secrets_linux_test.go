@@ -160,6 +160,31 @@ func TestASecretIsStoredOnlyInFilesAndMemory(t *testing.T) {
 	}
 }
 
+func TestASecretIsHiddenInNamesAndAcrossColours(t *testing.T) {
+	const value = firstHalf + "-" + secondHalf
+	c, stars := newCLI(t), strings.Repeat("*", len(value))
+	t.Setenv("KEY", value)
+	require.Contains(t, c.try("new", "a", "--backend", "gvisor", "--secret", "KEY", "--label", value+"=1").stderr, `the label "[secret:KEY]"`)
+	c.ok("new", "a", "--backend", "gvisor", "--secret", "KEY")
+	require.Contains(t, c.try("tag", "a", value).stderr, `the tag "[secret:KEY]"`)
+	require.Contains(t, c.try("break", "a", "--command", value).stderr, `the pattern "[secret:KEY]"`)
+
+	c.ok("exec", "a", "--", `printf 'a \033[1;31m\033[K%s\033[m\033[K-%s z\n' ${KEY%-*} ${KEY#*-}`)
+	require.Regexp(t, `a \*+ z`, c.ok("show", "a"))
+	require.Contains(t, c.try("bundle", "a", "-o", filepath.Join(t.TempDir(), "a")).stderr, "a@1: secret KEY in stdout, line 1")
+
+	c.ok("break", "a", "--path", "f")
+	c.ok("exec", "a", "--", `mkdir d-$KEY; echo text > d-$KEY/f; ln -s $KEY link`)
+	require.Contains(t, c.ok("break", "a"), "changed /workspace/d-[secret:KEY]/f")
+	for _, view := range []string{"ls a", "ls a --json", "diff a@0 a", "diff a@0 a --json", "patch a", "history a d-" + value} {
+		shown := c.ok(strings.Fields(view)...)
+		requireNoSecret(t, view, shown)
+		require.Contains(t, shown, "d-"+stars, view)
+	}
+	require.Contains(t, c.ok("blame", "a", "d-"+value+"/f"), "text")
+	require.Contains(t, c.ok("ls", "a", "--reveal"), "d-"+value)
+}
+
 func TestCredentialsAreFlaggedAndMasked(t *testing.T) {
 	c, token, sign := newCLI(t), sessionstest.Token(), sessionstest.MadeUp(8)
 	server := &sdk.CommandTransport{Command: c.command("mcp", "--session", "a", "--backend", "gvisor", "--max-output", "2K")}

@@ -32,7 +32,10 @@ type Line struct {
 
 // Blame finds the step that wrote each line of a file, as the file was at a step.
 func Blame(ctx context.Context, r sessions.Reader, at sessions.Position, name string) (Blamed, error) {
-	name = Locate(at.Session, name)
+	name, err := inTraces(ctx, r, at, name)
+	if err != nil {
+		return Blamed{}, err
+	}
 	b := blamer{ctx: ctx, reader: r, Blamed: Blamed{Path: name}}
 	started, err := b.startShared(at)
 	if err != nil {

@@ -33,11 +33,20 @@ func Locate(session sessions.Session, name string) string {
 	return path.Join(session.Config.WorkDir, name)
 }
 
+// inTraces returns the path under which traces, which may be masked, have a name.
+func inTraces(ctx context.Context, r sessions.Reader, at sessions.Position, name string) (string, error) {
+	masked, err := sessions.MaskedNamesAt(ctx, r, at)
+	return masked.Mask(Locate(at.Session, name)), err
+}
+
 // History lists the steps up to at that changed a file or a directory, in
 // order. It follows renames back to a file's earlier names and, if the file
 // was last renamed away, on to its later ones. With reads, reading counts too.
 func History(ctx context.Context, r sessions.Reader, at sessions.Position, name string, reads bool) ([]Touch, error) {
-	name = Locate(at.Session, name)
+	name, err := inTraces(ctx, r, at, name)
+	if err != nil {
+		return nil, err
+	}
 	touches, err := follow(traces(ctx, r, at, at.Step.Number, 0, reads), name, names.earlier)
 	if err != nil {
 		return nil, err

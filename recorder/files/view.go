@@ -4,6 +4,7 @@ package files
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"maps"
 	"path"
@@ -27,8 +28,9 @@ const maxSymlinks = 40
 type View struct {
 	at sessions.Position
 	// objects may mask what is read, but an export is exact.
-	objects, exact object.Getter
-	files          *tree.Tree
+	objects sessions.Reader
+	exact   object.Getter
+	files   *tree.Tree
 	// later is the head's tree, which has the originals of what changed after this step.
 	later *tree.Tree
 	image Image // nil if it is not here
@@ -165,8 +167,20 @@ func (v *View) inImage(name string) (Entry, error) {
 	return v.image.Lstat(name)
 }
 
-// Entries is what ls shows for a path: a directory's contents, or anything else itself.
+// Entries is what ls shows for a path: a directory's contents, or anything else itself. Their names may be masked.
 func (v *View) Entries(name string) ([]Entry, error) {
+	names, err := sessions.MaskedNamesAt(context.Background(), v.objects, v.at)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := v.entries(name)
+	for i, entry := range entries {
+		entries[i].Path, entries[i].Target = names.Mask(entry.Path), names.Mask(entry.Target)
+	}
+	return entries, err
+}
+
+func (v *View) entries(name string) ([]Entry, error) {
 	if target, err := v.Stat(name); err == nil && target.Kind == tree.Dir {
 		return v.List(target.Path)
 	}

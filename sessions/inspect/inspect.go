@@ -18,6 +18,8 @@ const (
 	fineMatches = 10_000
 	// What a file held before a step has nearly always been scanned with an earlier one, so little of it is read again.
 	earlierFiles, earlierSize = 32, 256 << 10
+	// maxWhole bounds the output that is read into memory, to look across its colours and its cut.
+	maxWhole = 256 << 20
 )
 
 // Inspector scans each content once. It is not safe for concurrent use.
@@ -95,7 +97,7 @@ func (r *report) record(record *sessions.Record, trace sessions.Trace) {
 			others = append(others, change.Path)
 		}
 	}
-	r.encoded("a file's name or link", written, record.Trace)
+	r.encoded(sessions.InName, written, record.Trace)
 	r.encoded("", append(others, trace.Read...), record.Trace)
 	r.files(trace.Files, r.thorough || !record.HasFiles)
 
@@ -125,15 +127,18 @@ func (r *report) stream(name sessions.StreamName, stream sessions.Stream) {
 	const around = 4 << 10
 	place := sessions.Finding{In: name.String()}
 	r.blob(place, stream.Data)
-	if stream.Cut == 0 || stream.CutAt < 0 || stream.CutAt > stream.Data.Size {
-		return
-	}
-	start := max(0, stream.CutAt-around)
-	text, err := io.ReadAll(io.NewSectionReader(blob.Open(r.objects, stream.Data), start, stream.CutAt-start+around))
+	whole, err := blob.Read(r.objects, stream.Data, maxWhole)
 	if r.err = errors.Join(r.err, err); err != nil {
 		return
 	}
-	if match, found := r.scanner.Matcher.AtCut(text[:stream.CutAt-start], text[stream.CutAt-start:]); found {
+	uncoloured := r.scanner.Matcher.FindUncoloured(whole)
+	r.flag(place, uncoloured, true)
+	r.mask(stream.Data, uncoloured)
+	if stream.Cut == 0 || stream.CutAt < 0 || stream.CutAt > int64(len(whole)) {
+		return
+	}
+	head, tail := whole[:stream.CutAt], whole[stream.CutAt:]
+	if match, found := r.scanner.Matcher.AtCut(head[max(0, len(head)-around):], tail[:min(len(tail), around)]); found {
 		match.Start, match.End = match.Start+stream.CutAt, match.End+stream.CutAt
 		r.flag(place, []secret.Match{match}, false)
 		r.mask(stream.Data, []secret.Match{match})
