@@ -107,7 +107,7 @@ func (c *Comparison) markDeleted(changes []Change, at [2]int) error {
 			if file.Exists() {
 				continue
 			}
-			had, err := fileAt(before[side], now[side], change.Path)
+			had, err := fileAt(before[side], now[side], c.names.Exact(change.Path))
 			if err != nil {
 				return err
 			}

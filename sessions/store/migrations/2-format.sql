@@ -1,1 +1,0 @@
--- Format 2 keeps every table of format 1 as it was.
