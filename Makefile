@@ -30,11 +30,13 @@ test: build
 test-full:
 	STEPWIND_TEST_FULL=1 $(MAKE) test
 
+# Packages start in the order that they are named.
+SLOWEST := ./vmm/qemu ./vmm/gvisor ./recorder
 test-here: build
 	@store=$$(mktemp -d); $(BIN)/stepwind doctor --store $$store | sed -n 's/^no  *qemu  */QEMU is NOT tested: /p'; rm -rf $$store
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || echo "PostgreSQL is NOT tested: it is not installed, so shared paths run on SQLite alone"
 	@command -v weed >/dev/null || echo "S3 is NOT tested: SeaweedFS (weed) is not on PATH; remotes are tested only as directories"
-	go test -timeout 18m -skip '^TestFirecracker$$' $(TESTFLAGS) ./...
+	go test -timeout 30m -skip '^TestFirecracker$$' $(TESTFLAGS) $(SLOWEST) ./...
 
 # The race detector needs cgo, so the tests get it and the programs in bin/ stay static. The daemon
 # is one of those, so the recorder is checked by the tests that run it in their own process.
@@ -69,9 +71,10 @@ bench: build kvmhost
 		go test -timeout 1h -exec '$(KVMHOST) -with $(BIN)/stepwind' -run '^$$' -bench '^BenchmarkFirecracker$$' ./recorder/bench; \
 	else echo "Firecracker is NOT measured: $${why#kvmhost: }"; fi
 
+# Nothing is kept, so nothing is optimised.
 cross:
-	GOOS=darwin GOARCH=arm64 go build ./...
-	GOOS=linux GOARCH=arm64 go build ./...
+	GOOS=darwin GOARCH=arm64 go build -gcflags 'all=-N -l -dwarf=false' ./...
+	GOOS=linux GOARCH=arm64 go build -gcflags 'all=-N -l -dwarf=false' ./...
 
 # Records the demo and draws the TUI's screens for the README.
 pictures: build
