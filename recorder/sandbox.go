@@ -41,6 +41,8 @@ type sandbox struct {
 	// hasTerminal is set while an interactive shell is open.
 	hasTerminal bool
 
+	// storedBefore is what stored was for the snapshot before the latest.
+	storedBefore chan struct{}
 	// stored is closed once the latest snapshot is stored or has failed. Until
 	// then, the fields below belong to the goroutine that is storing it.
 	stored chan struct{}
@@ -78,6 +80,7 @@ func (r *Recorder) launch(ctx context.Context, config sessions.Config, from sess
 	}
 	b = &sandbox{config: config, info: backend.Info(), pins: &r.upkeep.pins, tree: from.Tree, stored: make(chan struct{})}
 	close(b.stored)
+	b.storedBefore = b.stored
 	if b.secrets, err = r.secretsFor(config, from, listener); err != nil {
 		return nil, err
 	}

@@ -60,16 +60,22 @@ func (r *Recorder) noteLostSnapshot(stepID, why string) {
 // save takes a snapshot and starts to store it. Then commit records it, and
 // finish hears how it all went.
 func (r *Recorder) save(b *sandbox, c captured, commit func(*store.Batch, *sessions.Snapshot) error, finish func(error)) {
-	// Whether the snapshot may be relative depends on the last one having been stored.
-	<-b.stored
+	// Whether the snapshot may be relative depends on the last one having been
+	// stored. One that is whole anyway is taken while that goes on.
+	last, whole := b.stored, b.info.WholeSnapshots
+	if <-b.storedBefore; !whole {
+		<-last
+		whole = b.maps == nil
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), saveLimit)
 	defer cancel()
-	taken, err := b.Save(ctx, b.maps == nil)
+	taken, err := b.Save(ctx, whole)
 
 	stored := make(chan struct{})
-	b.stored = stored
+	b.storedBefore, b.stored = last, stored
 	r.work.Go(func() {
 		defer close(stored)
+		<-last
 		b.fallback = sessions.ResumePoint{Tree: c.tree}
 		if err == nil {
 			err = r.storeSnapshot(b, c, taken, commit)

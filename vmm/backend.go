@@ -61,6 +61,8 @@ type Info struct {
 	TraceSource string
 	// CopiesImage is set if machines run on a copy of the image, which cannot drift under them.
 	CopiesImage bool
+	// WholeSnapshots is set if no snapshot is ever relative to an earlier one.
+	WholeSnapshots bool
 }
 
 // Tools maps a role to a host file. The recorder keeps a copy of each by

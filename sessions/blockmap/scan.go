@@ -50,7 +50,7 @@ func (m *Map) scan(ctx context.Context, source Source) ([]page, error) {
 	}
 
 	found := make([][]page, len(pieces))
-	workers := min(runtime.GOMAXPROCS(0), len(pieces))
+	workers := min(max(runtime.GOMAXPROCS(0)-1, 1), len(pieces)) // the next step keeps a core
 	group, ctx := errgroup.WithContext(ctx)
 	for worker := range workers {
 		group.Go(func() error {

@@ -151,7 +151,11 @@ func (b *Batch) writeQueue() (err error) {
 
 func (b *Batch) compress(items []object.Item) []pack.Record {
 	records := make([]pack.Record, len(items))
-	workers := min(runtime.GOMAXPROCS(0), len(items))
+	workers := runtime.GOMAXPROCS(0)
+	if b.objects == b.store.memory { // which is stored beside the next step, so that keeps a core
+		workers = max(workers-1, 1)
+	}
+	workers = min(workers, len(items))
 	var group errgroup.Group
 	for worker := range workers {
 		group.Go(func() error {
@@ -170,8 +174,8 @@ func (b *Batch) compress(items []object.Item) []pack.Record {
 // So does a collection: the base could be going, and our copy could replace a base.
 func (b *Batch) compressOne(item object.Item) pack.Record {
 	if !item.Like.IsZero() && !b.lease.collecting() {
-		if baseID, base, err := b.objects.baseFor(item.Like); err == nil {
-			return pack.CompressAgainst(item.ID, item.Data, baseID, base)
+		if record, base, err := b.objects.baseFor(item.Like); err == nil {
+			return pack.CompressAgainst(item.ID, item.Data, record, base)
 		}
 	}
 	return pack.Compress(item.ID, item.Data)

@@ -173,16 +173,16 @@ func (o *objects) expand(record pack.Record, buffer []byte) ([]byte, error) {
 }
 
 // baseFor returns what a delta against like should use: like, or its own base.
-func (o *objects) baseFor(like object.ID) (object.ID, []byte, error) {
+func (o *objects) baseFor(like object.ID) (pack.Record, []byte, error) {
 	record, err := o.record(like)
 	if err == nil && !record.Base.IsZero() {
 		record, err = o.record(record.Base)
 	}
 	if err != nil {
-		return object.ID{}, nil, err
+		return record, nil, err
 	}
 	data, err := record.Expand(nil, nil)
-	return record.ID, data, err
+	return record, data, err
 }
 
 // notIndexed is the error for an object that the index does not list.

@@ -21,7 +21,7 @@ type Backend struct{}
 
 // Info implements vmm.Backend.
 func (Backend) Info() vmm.Info {
-	return vmm.Info{Name: Name, Isolation: "user-space kernel", TraceSource: "host"}
+	return vmm.Info{Name: Name, Isolation: "user-space kernel", TraceSource: "host", WholeSnapshots: true}
 }
 
 // Tools implements vmm.Backend.

@@ -49,8 +49,8 @@ func Compress(id object.ID, data []byte) Record {
 
 // CompressAgainst returns a delta from base if that is well under the size of the object alone.
 // A marginal gain is refused, so that a drifting page starts afresh as a better base.
-func CompressAgainst(id object.ID, data []byte, baseID object.ID, base []byte) Record {
-	delta := Record{ID: id, Base: baseID}
+func CompressAgainst(id object.ID, data []byte, baseRecord Record, base []byte) Record {
+	delta := Record{ID: id, Base: baseRecord.ID}
 	if len(base) == len(data) && len(data) <= maxXOR {
 		difference := make([]byte, len(data))
 		subtle.XORBytes(difference, data, base)
@@ -58,10 +58,10 @@ func CompressAgainst(id object.ID, data []byte, baseID object.ID, base []byte) R
 	} else {
 		delta.Codec, delta.Payload = ZstdDictionary, encodeWith(base, data)
 	}
-	if delta.Payload != nil && len(delta.Payload) < len(data)/32 {
-		return delta // too small to be worth a second try
+	if delta.Payload != nil && len(delta.Payload) < max(len(data)/32, len(baseRecord.Payload)/3) {
+		return delta // alone it would be about as large as its base, so that is not worth trying
 	}
-	if alone := Compress(id, data); delta.Payload == nil || (len(delta.Payload)+len(baseID))*4 > len(alone.Payload)*3 {
+	if alone := Compress(id, data); delta.Payload == nil || (len(delta.Payload)+len(delta.Base))*4 > len(alone.Payload)*3 {
 		return alone
 	}
 	return delta

@@ -20,9 +20,9 @@ func TestEveryBitOfARecordCounts(t *testing.T) {
 	for codec, record := range []Record{
 		Raw:     Compress(object.Sum(base), base),
 		Zstd:    Compress(object.Sum(plain), plain),
-		ZstdXOR: CompressAgainst(object.Sum(changed), changed, object.Sum(base), base),
+		ZstdXOR: CompressAgainst(object.Sum(changed), changed, Compress(object.Sum(base), base), base),
 
-		ZstdDictionary: CompressAgainst(object.Sum(base[7:]), base[7:], object.Sum(base), base),
+		ZstdDictionary: CompressAgainst(object.Sum(base[7:]), base[7:], Compress(object.Sum(base), base), base),
 	} {
 		require.EqualValues(t, codec, record.Codec)
 		good := record.Append(nil)
