@@ -55,7 +55,7 @@ func TestSharedFilesInAPostmortem(t *testing.T) {
 	require.Regexp(t, `- +1 +old`, other.ok("blame", "a@1", "mem/notes"))
 	require.Regexp(t, `2 +put .* new`, other.ok("blame", "a@3", "mem/notes"))
 	require.Regexp(t, `changed +mem/notes`, other.ok("diff", "a@1", "a@3"))
-	require.Regexp(t, `only in A +mem/notes`, other.ok("diff", "a@5", "a"))
+	require.Regexp(t, `deleted in B +mem/notes`, other.ok("diff", "a@5", "a"))
 	other.ok("branch", "a@1", "kept", "--files-only", "--shared", "mem=team:private")
 	require.Equal(t, "old\n", other.ok("exec", "kept", "--", "cat mem/notes"))
 	other.ok("restore", "a", "--files-only")

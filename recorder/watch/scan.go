@@ -218,32 +218,32 @@ func (s *scanner) visit(name string) (err error) {
 
 // read stores a file's contents. If it cannot, the file stays as it was last recorded.
 func (s *scanner) read(name string, file tree.File, now *stamp) (tree.File, error) {
-	leaveOut := func(reason int) (tree.File, error) {
+	leaveOut := func(reason int) tree.File {
 		if earlier := s.state.Stamps[name]; reason == tooLate || earlier.ChangedAt != now.ChangedAt {
 			s.leftOut[reason] = append(s.leftOut[reason], name)
 		}
 		now.Settled = now.Settled && reason != tooLate
 		if before := s.unseen[name]; before.Kind == tree.Regular {
-			return before, nil
+			return before
 		}
-		return tree.File{}, nil
+		return tree.File{}
 	}
 	if now.Size > maxFile {
-		return leaveOut(tooLarge)
+		return leaveOut(tooLarge), nil
 	}
 	if time.Now().After(s.readUntil) {
-		return leaveOut(tooLate)
+		return leaveOut(tooLate), nil
 	}
 	// It may have become a symlink or a FIFO since it was looked at.
 	source, err := os.OpenFile(name, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if err != nil {
-		return leaveOut(unreadable)
+		return leaveOut(unreadable), nil
 	}
 	defer source.Close()
 	data := make([]byte, now.Size)
 	n, err := io.ReadFull(source, data)
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
-		return leaveOut(unreadable)
+		return leaveOut(unreadable), nil
 	}
 	file.Content, err = blob.Store(s.objects, data[:n])
 	return file, err
