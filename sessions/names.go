@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 )
 
 // InName is the In of a finding in a file's name or a symlink's target.
@@ -16,6 +17,26 @@ type MaskedNames struct{ masked, exact map[string]string }
 
 // Mask returns a name from a tree as traces show it.
 func (n MaskedNames) Mask(name string) string { return cmp.Or(n.masked[name], name) }
+
+// MaskIn hides the masked parts of names wherever a text has them, as a path that was followed through symlinks may.
+func (n MaskedNames) MaskIn(text string) string {
+	var parts []string
+	for exact, masked := range n.masked {
+		for start, i := 0, 0; len(masked) == len(exact) && i <= len(exact); i++ {
+			if i == len(exact) || masked[i] != '*' {
+				if exact[start:i] != masked[start:i] {
+					parts = append(parts, exact[start:i])
+				}
+				start = i + 1
+			}
+		}
+	}
+	slices.SortFunc(parts, func(a, b string) int { return len(b) - len(a) }) // one may hold another
+	for _, part := range parts {
+		text = strings.ReplaceAll(text, part, strings.Repeat("*", len(part)))
+	}
+	return text
+}
 
 // Exact returns a name from a trace as trees have it.
 func (n MaskedNames) Exact(name string) string { return cmp.Or(n.exact[name], name) }

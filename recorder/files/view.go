@@ -90,21 +90,27 @@ func (v *View) resolve(name string, followLast bool) (Entry, error) {
 	if !path.IsAbs(name) {
 		name = cmp.Or(v.at.Session.Config.WorkDir, "/") + "/" + name
 	}
-	entry, rest := rootEntry, strings.Split(name, "/")
-	for links := 0; len(rest) > 0; {
+	entry, rest, links := rootEntry, strings.Split(name, "/"), 0
+	shown := func(name string) string {
+		if links == 0 { // the caller wrote all of it
+			return name
+		}
+		return v.masked(name)
+	}
+	for len(rest) > 0 {
 		part := rest[0]
 		if rest = rest[1:]; part == "" {
 			continue
 		}
 		if entry.Kind != tree.Dir {
-			return Entry{}, sessions.Errorf(sessions.ErrNotFound, "%s is not a directory at %s", entry.Path, v.at)
+			return Entry{}, sessions.Errorf(sessions.ErrNotFound, "%s is not a directory at %s", shown(entry.Path), v.at)
 		}
 		next, err := v.lookup(path.Join(entry.Path, part))
 		switch {
 		case err != nil:
 			return Entry{}, err
 		case !next.Exists():
-			return Entry{}, v.missing(path.Join(append([]string{next.Path}, rest...)...))
+			return Entry{}, v.missing(shown(path.Join(append([]string{next.Path}, rest...)...)))
 		case next.Kind != tree.Symlink || len(rest) == 0 && !followLast:
 			entry = next
 		case links == maxSymlinks:
@@ -119,6 +125,15 @@ func (v *View) resolve(name string, followLast bool) (Entry, error) {
 }
 
 var rootEntry = Entry{Path: "/", File: tree.File{Kind: tree.Dir, Mode: 0o755}}
+
+// masked is a path as an error may name it: a symlink can have put a secret in it.
+func (v *View) masked(name string) string {
+	names, err := sessions.MaskedNamesAt(context.Background(), v.objects, v.at)
+	if err != nil {
+		return "…"
+	}
+	return names.MaskIn(name)
+}
 
 func (v *View) missing(name string) error {
 	if v.image == nil {
@@ -195,7 +210,7 @@ func (v *View) List(name string) ([]Entry, error) {
 		return nil, err
 	}
 	if dir.Kind != tree.Dir {
-		return nil, sessions.Errorf(sessions.ErrInvalid, "%s is not a directory at %s", dir.Path, v.at)
+		return nil, sessions.Errorf(sessions.ErrInvalid, "%s is not a directory at %s", v.masked(dir.Path), v.at)
 	}
 	return v.list(dir)
 }
@@ -247,9 +262,9 @@ func (v *View) Read(entry Entry) (io.ReadSeekCloser, error) { return v.read(v.ob
 func (v *View) read(objects object.Getter, entry Entry) (io.ReadSeekCloser, error) {
 	switch {
 	case entry.Kind == tree.Dir:
-		return nil, sessions.Errorf(sessions.ErrInvalid, "%s is a directory at %s: list it with `stepwind ls`, or copy it with `stepwind export`", entry.Path, v.at)
+		return nil, sessions.Errorf(sessions.ErrInvalid, "%s is a directory at %s: list it with `stepwind ls`, or copy it with `stepwind export`", v.masked(entry.Path), v.at)
 	case entry.Kind != tree.Regular:
-		return nil, sessions.Errorf(sessions.ErrInvalid, "%s is a %s at %s, and has no contents", entry.Path, entry.Kind, v.at)
+		return nil, sessions.Errorf(sessions.ErrInvalid, "%s is a %s at %s, and has no contents", v.masked(entry.Path), entry.Kind, v.at)
 	case entry.InImage:
 		return v.image.Open(entry)
 	}

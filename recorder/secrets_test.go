@@ -1,0 +1,37 @@
+//go:build linux
+
+package recorder_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/stepwind/stepwind/recorder"
+	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/files"
+	"github.com/stepwind/stepwind/recorder/recordertest"
+	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/vmm/gvisor"
+)
+
+func TestASymlinkPutsNoSecretInAnError(t *testing.T) {
+	r := recordertest.Open(t, recorder.Options{})
+	_, err := r.New(t.Context(), api.NewSession{Name: "a", Backend: gvisor.Name, Secrets: map[string]string{"KEY": "made*up-value"}}, quiet)
+	require.NoError(t, err)
+	run(t, r, `mkdir "d-$KEY"; : > "f-$KEY"; ln -s "d-$KEY" dir; ln -s "f-$KEY" file; ln -s "../tmp/./$KEY.txt" dangling`)
+	masked := r.Store().Masked(sessions.MaskSecrets)
+	at, err := sessions.Resolve(masked, "a")
+	require.NoError(t, err)
+	view, err := files.Open(masked, recorder.Images(r.Store().Dir()), at)
+	require.NoError(t, err)
+	for name, want := range map[string]string{
+		"dangling": "/tmp/*************.txt", "dir": "/d-************* ", "dir/none": "/d-*************/none", "file/below": "/f-************* ",
+	} {
+		entry, err := view.Stat(name)
+		if err == nil {
+			_, err = view.Read(entry)
+		}
+		require.ErrorContains(t, err, want)
+	}
+}
