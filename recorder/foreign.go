@@ -12,6 +12,8 @@ import (
 	"github.com/stepwind/stepwind/vmm/image"
 )
 
+const standInNotice = "the session was recorded on another machine's system; this machine's stands in for it, and may have other programs"
+
 // This file has what it takes to run a session that came from another store.
 
 // openImage opens a session's image. It fetches nothing, since the name may be a stranger's choice.
@@ -21,7 +23,7 @@ func (r *Recorder) openImage(ctx context.Context, config sessions.Config, listen
 	case !errors.Is(err, image.ErrMissing):
 		return img, err
 	case strings.HasPrefix(config.ImageID, image.Host+":"):
-		listener.Say("the session was recorded on another machine's system; this machine's stands in for it, and may have other programs")
+		listener.Say(standInNotice)
 		return r.images.Resolve(ctx, image.Host, listener.Say)
 	case config.Image != "" && config.Image != config.ImageID:
 		return nil, fmt.Errorf("%w; the session knows it as %q", err, config.Image)

@@ -17,6 +17,8 @@ import (
 	"github.com/stepwind/stepwind/recorder"
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/recordertest"
+	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/store"
 	"github.com/stepwind/stepwind/vmm"
 )
 
@@ -121,4 +123,21 @@ func TestAPreparedMachineGetsItsSessionsSecretsAndNetwork(t *testing.T) {
 		require.Regexp(t, "^"+c.session+` .*KEY.*\nHTTP/1.. `+c.status, outcome.Stdout, outcome.Stderr)
 		require.Len(t, backend.machines, before+c.started)
 	}
+}
+
+func TestAPreparedMachineSaysThatItsImageStandsIn(t *testing.T) {
+	r := open(t, recorder.Options{})
+	session, err := r.Store().Session("a")
+	require.NoError(t, err)
+	require.NoError(t, r.Store().Update(func(tx *store.Tx) error {
+		_, err := tx.SetDetails(session.ID, func(d *sessions.Details) { d.Config.ImageID = "host:" + strings.Repeat("0", 32) })
+		return err
+	}))
+	prepared, err := r.Prepare(t.Context(), "a")
+	require.NoError(t, err)
+	require.True(t, prepared.Ready)
+	var said string
+	_, err = r.Branch(t.Context(), "a", api.Branch{Name: "b"}, api.Listener{Notice: func(notice string) { said += notice }})
+	require.NoError(t, err)
+	require.Contains(t, said, "stands in")
 }

@@ -64,6 +64,8 @@ func (r *Recorder) start(ctx context.Context, config sessions.Config, from sessi
 		if b, err = r.launch(ctx, config, from, false, listener); err != nil {
 			return nil, err
 		}
+	} else if b.image.ID != config.ImageID {
+		listener.Say(standInNotice) // nobody was listening when it was prepared
 	}
 	b.config, b.read, b.fallback = config, from.Read, from
 	if rules, _ := egress.ParseRules(config.AllowHosts); len(rules) > 0 { // checked above
