@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -50,6 +51,8 @@ func TestADamagedPackIsNeverRestoredAsGood(t *testing.T) {
 					require.Equal(t, want, got, "the damage was to something that this step does not need")
 				} else {
 					require.ErrorIs(t, err, object.ErrDamaged)
+					isMemory := filepath.Base(filepath.Dir(path)) == "memory"
+					require.Equal(t, isMemory, strings.Contains(err.Error(), "--files-only"), "the cure for damaged memory alone: %v", err)
 					refused[filepath.Dir(path)] = true
 				}
 			}

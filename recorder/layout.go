@@ -26,6 +26,14 @@ type piece struct {
 	data   []byte
 }
 
+// filesError is a failure to read a stored tree, which a files-only restore would meet too.
+type filesError struct{ cause error }
+
+func (e filesError) Error() string {
+	return fmt.Sprintf("the step's files cannot be read: %v; `stepwind check` names the steps that this affects", e.cause)
+}
+func (e filesError) Unwrap() error { return e.cause }
+
 // treeSource feeds a stored tree to a machine. Their kinds of file have the same values.
 func treeSource(objects object.BulkGetter, root object.ID) layer.Source {
 	return func(sink layer.Sink) error {
@@ -34,7 +42,9 @@ func treeSource(objects object.BulkGetter, root object.ID) layer.Source {
 		feed := &pieceFeed{lots: lots}
 		go func() {
 			defer close(lots)
-			feed.err = fetchPieces(ctx, objects, root, lots)
+			if err := fetchPieces(ctx, objects, root, lots); err != nil {
+				feed.err = filesError{err}
+			}
 		}()
 		defer func() {
 			for cancel(); feed.peek() != nil; { // so that nothing reads the store after this returns

@@ -109,7 +109,7 @@ func (r *Recorder) launch(ctx context.Context, config sessions.Config, from sess
 	if from.Snapshot == nil {
 		rules, _ := egress.ParseRules(config.AllowHosts) // checked by the caller
 		err = r.boot(ctx, b, backend, spec, rules)
-	} else if err = r.restore(ctx, b, backend, spec, *from.Snapshot); err != nil && ctx.Err() == nil {
+	} else if err = r.restore(ctx, b, backend, spec, *from.Snapshot); err != nil && ctx.Err() == nil && !errors.As(err, new(filesError)) {
 		err = &memoryError{err}
 	}
 	if err != nil {
