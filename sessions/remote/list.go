@@ -34,7 +34,7 @@ type ListOptions struct {
 	Where map[string]string
 }
 
-// List yields pages of sessions, in the order of their names. It goes round damaged entries, and ends with an error if there were any.
+// List yields pages of sessions, in the order of their keys, where fix.1 comes before fix. It goes round damaged entries, and ends with an error if there were any.
 func (r *Remote) List(ctx context.Context, options ListOptions) iter.Seq2[[]Listed, error] {
 	return func(yield func([]Listed, error) bool) {
 		l := &lister{Remote: r, ListOptions: options, yield: yield}

@@ -11,6 +11,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -68,6 +70,9 @@ func (r *Remote) sayf(format string, args ...any) {
 func (r *Remote) checkFormat(ctx context.Context) error {
 	marker, err := r.files.Read(ctx, markerKey, 0, 64)
 	if errors.Is(err, fs.ErrNotExist) {
+		if r.isStore() {
+			return sessions.Errorf(sessions.ErrInvalid, "it is a store, not a remote: push from one store to a directory of its own, and pull from there into the other")
+		}
 		return sessions.Errorf(sessions.ErrNotFound, "nothing has been pushed there")
 	} else if err != nil {
 		return err
@@ -80,6 +85,12 @@ func (r *Remote) checkFormat(ctx context.Context) error {
 		return sessions.Errorf(sessions.ErrInvalid, "it has format %d, and this build reads up to %d: upgrade Stepwind", version, FormatVersion)
 	}
 	return nil
+}
+
+// isStore catches a store's directory given as a remote. A push would mix its packs with the store's, which would never show the sessions.
+func (r *Remote) isStore() bool {
+	_, err := os.Stat(filepath.Join(r.Address(), "stepwind.db"))
+	return filepath.IsAbs(r.Address()) && err == nil
 }
 
 // meter reports the progress of one transfer. Its total may grow as more is found to be missing.

@@ -3,6 +3,7 @@ package remote_test
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -250,4 +251,15 @@ func TestSubAgentsComeAlong(t *testing.T) {
 	subAgents, err := sessions.SubAgents(b, b.at("main").Session)
 	require.NoError(t, err)
 	require.Equal(t, called.Head, subAgents[2][0].Head)
+}
+
+func TestAStoreIsNoRemote(t *testing.T) {
+	other := sessionstest.Open(t)
+	m := newMachine(t, other.Dir())
+	sessionstest.Create(t, m.Store, "a", many("f", 1)...)
+	_, err := m.tryPush("a")
+	require.ErrorContains(t, err, "it is a store")
+	require.NoFileExists(t, filepath.Join(other.Dir(), "stepwind-remote"))
+	_, err = m.tryPull("a")
+	require.ErrorContains(t, err, "it is a store")
 }
