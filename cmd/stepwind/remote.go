@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -93,6 +94,9 @@ and the remote's arrives as NAME.1.` + remoteHelp,
   stepwind pull /mnt/shared/runs fix --with-memory --trust`,
 		Args: takes("REMOTE", "SESSION..."),
 		RunE: with(a.store, func(command *cobra.Command, args []string, s *store.Store) error {
+			if last := args[len(args)-1]; strings.Contains(last, "/") && !strings.Contains(args[0], "/") {
+				return usagef("%s cannot name a session, and pull takes the REMOTE first", last)
+			}
 			listener, done := a.transferListener()
 			r, err := remote.Open(args[0], listener)
 			if err != nil {

@@ -117,4 +117,5 @@ func TestAPushRefusesCredentialsUnlessAllowed(t *testing.T) {
 	require.NoFileExists(t, dir+"/stepwind-remote")
 	c.ok("push", dir, "fix", "--allow-secrets")
 	require.Equal(t, exitUsage, c.try("push", "fix", "fix").code, "a session's name is no remote")
+	require.Contains(t, c.try("pull", "fix", dir).stderr, "pull takes the REMOTE first")
 }
