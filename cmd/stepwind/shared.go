@@ -58,6 +58,20 @@ func addVersionFlag(command *cobra.Command, version *int64) *cobra.Command {
 	return command
 }
 
+// checkVersion refuses a --version that a space has not had, for which the database would give another.
+func checkVersion(command *cobra.Command, db *shared.DB, space string, version int64) error {
+	if !command.Flags().Changed("version") {
+		return nil
+	} else if version < 0 {
+		return usagef("--version cannot be negative")
+	}
+	latest, err := db.Space(space).Version(command.Context())
+	if err == nil && version > latest {
+		return sessions.Errorf(sessions.ErrNotFound, "%s has no version %d: its latest is %d", space, version, latest)
+	}
+	return err
+}
+
 func (a *app) sharedListCommand() *cobra.Command {
 	var version int64
 	return addVersionFlag(&cobra.Command{
@@ -65,8 +79,13 @@ func (a *app) sharedListCommand() *cobra.Command {
 		Example: "  stepwind shared ls\n  stepwind shared ls team-memory --version 12",
 		RunE: a.withSpaces(func(command *cobra.Command, args []string, db *shared.DB) error {
 			if len(args) > 0 {
+				if err := checkVersion(command, db, args[0], version); err != nil {
+					return err
+				}
 				files, err := db.Space(args[0]).Files(command.Context(), version)
 				return a.printSharedFiles(files, err, args[0]+" has no files")
+			} else if command.Flags().Changed("version") {
+				return usagef("each space has versions of its own, so --version needs a SPACE")
 			}
 			spaces, err := db.Spaces(command.Context())
 			if err != nil {
@@ -130,6 +149,9 @@ func (a *app) sharedCatCommand() *cobra.Command {
 		Use: "cat SPACE PATH", Short: "Print a file of a space", Args: takes("SPACE", "PATH"),
 		Example: "  stepwind shared cat team-memory MEMORY.md --version 12",
 		RunE: a.withSpaces(func(command *cobra.Command, args []string, db *shared.DB) error {
+			if err := checkVersion(command, db, args[0], version); err != nil {
+				return err
+			}
 			file, err := db.Space(args[0]).Read(command.Context(), path.Join("/", args[1]), version)
 			switch {
 			case err != nil:
@@ -171,6 +193,9 @@ func (a *app) sharedRemoveCommand() *cobra.Command {
 		Use: "rm SPACE PATH", Short: "Delete a file or directory from a space; earlier versions keep it", Args: takes("SPACE", "PATH"),
 		Example: "  stepwind shared rm skills outdated",
 		RunE: a.withSpaces(func(command *cobra.Command, args []string, db *shared.DB) error {
+			if args[1] == "" {
+				return usagef("PATH is empty; to delete every file of %s, give /", args[0])
+			}
 			return a.updateSpace(command, db, args[0], func(tx *shared.Tx) error { return tx.Remove(command.Context(), path.Join("/", args[1])) })
 		}),
 	}

@@ -54,6 +54,8 @@ func TestSharedFilesInAPostmortem(t *testing.T) {
 	require.Contains(t, other.ok("history", "a", "mem/notes"), "team, version 2")
 	require.Regexp(t, `- +1 +old`, other.ok("blame", "a@1", "mem/notes"))
 	require.Regexp(t, `2 +put .* new`, other.ok("blame", "a@3", "mem/notes"))
+	require.Contains(t, other.try("blame", "a@1", "mem/notes").stderr, "from outside this session")
+	require.Empty(t, other.try("blame", "a@3", "mem/notes").stderr, "every line has its step")
 	require.Regexp(t, `changed +mem/notes`, other.ok("diff", "a@1", "a@3"))
 	require.Regexp(t, `deleted in B +mem/notes`, other.ok("diff", "a@5", "a"))
 	other.ok("branch", "a@1", "kept", "--files-only", "--shared", "mem=team:private")
@@ -68,6 +70,25 @@ func TestSharedFilesInAPostmortem(t *testing.T) {
 	}
 }
 
+func TestSharedCommandsRefuseWhatTheyCannotMean(t *testing.T) {
+	c := newCLI(t)
+	c.ok("shared", "put", "team", localFiles(t, map[string]string{"f": "one\n"}))
+	for why, args := range map[string][]string{
+		"team has no version 2: its latest is 1": {"cat", "team", "f", "--version", "2"},
+		"typo has no version 1":                  {"ls", "typo", "--version", "1"},
+		"cannot be negative":                     {"ls", "team", "--version", "-1"},
+		"needs a SPACE":                          {"ls", "--version", "1"},
+		"PATH is empty":                          {"rm", "team", ""},
+	} {
+		failed := c.try(append([]string{"shared"}, args...)...)
+		require.NotZero(t, failed.code, args)
+		require.Contains(t, failed.stderr, why)
+	}
+	require.Equal(t, "one\n", c.ok("shared", "cat", "team", "f"))
+	c.ok("shared", "rm", "team", "/")
+	require.Equal(t, "[]\n", c.ok("shared", "ls", "team", "--json"))
+}
+
 func TestATeamsDatabaseAndItsOutage(t *testing.T) {
 	url, stop := sharedtest.Postgres(t)
 	c, teammate := newCLI(t), newCLI(t)
@@ -76,6 +97,7 @@ func TestATeamsDatabaseAndItsOutage(t *testing.T) {
 	c.ok("new", "a", "--backend", "gvisor", "--shared", "mem=team")
 	teammate.ok("shared", "database", url)
 	teammate.ok("shared", "put", "team", local+"/team")
+	require.Equal(t, "team\n", teammate.ok("shared", "cat", "team", "g", "--version", "1"))
 
 	said := c.ok("shared", "database", url)
 	moved := c.try("exec", "a", "--", "cat mem/*")

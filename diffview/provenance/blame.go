@@ -78,6 +78,9 @@ func Blame(ctx context.Context, r sessions.Reader, at sessions.Position, name st
 	if !started {
 		return Blamed{}, sessions.Errorf(sessions.ErrNotFound, "no step up to %s wrote %s: if there is such a file, it is as the image had it", at, name)
 	}
+	if b.space != "" && slices.ContainsFunc(b.Lines, func(line Line) bool { return line.Step == nil }) {
+		b.Notice = fmt.Sprintf("lines with no step came from outside this session: `stepwind shared log %s` lists who wrote when", b.space)
+	}
 	return b.Blamed, nil
 }
 
@@ -86,6 +89,8 @@ type blamer struct {
 	Blamed
 	ctx    context.Context
 	reader sessions.Reader
+	// space holds the file, if it is shared.
+	space string
 
 	// version is the one reached so far. For each of its lines that is
 	// in the last version too, open maps its number to its index there.
@@ -132,7 +137,7 @@ func (b *blamer) startShared(at sessions.Position) (started bool, err error) {
 			if err != nil {
 				return false, err
 			}
-			b.Notice = fmt.Sprintf("lines with no step came from outside this session: `stepwind shared log %s` lists who wrote when", view.Space)
+			b.space = view.Space
 			return true, b.start(at, at.Step, sessions.FileChange{After: entry.File})
 		}
 	}

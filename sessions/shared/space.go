@@ -75,6 +75,12 @@ type Space struct {
 // Space returns the space with a name.
 func (db *DB) Space(name string) Space { return Space{name, db.sql} }
 
+// Version returns the number of the latest version.
+func (s Space) Version(ctx context.Context) (version int64, err error) {
+	err = s.q.QueryRowContext(ctx, `SELECT coalesce(max(version), 0) FROM stepwind_spaces WHERE name = $1`, s.name).Scan(&version)
+	return version, err
+}
+
 const (
 	// fileColumns is followed by the content, or by NULL to leave that out.
 	fileColumns = `SELECT path, version, mode, size, author, written, `
