@@ -129,7 +129,10 @@ func (a *app) continueCommand() *cobra.Command {
 
 func (p *page) decidedStep(title, session string, step jsonview.Step) {
 	exit := p.exit(sessions.Record{ExitCode: step.ExitCode, TimedOut: step.TimedOut, Interrupted: step.Interrupted, Call: sessions.Call{Refused: step.Refused}})
-	p.linef("%s %d: exit %s", title, step.Step, exit)
+	if step.ExitCode != nil && !step.TimedOut && !step.Interrupted && !step.Refused {
+		exit = "exit " + exit
+	}
+	p.linef("%s %d: %s", title, step.Step, exit)
 	for _, line := range termtext.Lines([]byte(step.Stdout+step.Stderr), p.colour) {
 		p.linef("  %s", line)
 	}
