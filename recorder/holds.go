@@ -253,5 +253,5 @@ func (r *Recorder) Try(ctx context.Context, name string, request api.Try, listen
 	if err != nil {
 		return view, err
 	}
-	return jsonview.NewStep(batch, sessions.Step{Record: a.Record, Snapshot: sessions.SnapshotNone}, jsonview.Page{})
+	return jsonview.NewStep(secretsHidden{batch, a.Masks}, sessions.Step{Record: a.Record, Snapshot: sessions.SnapshotNone}, jsonview.Page{})
 }

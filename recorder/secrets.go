@@ -12,6 +12,7 @@ import (
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/object"
 	"github.com/stepwind/stepwind/sessions/secret"
 	"github.com/stepwind/stepwind/sessions/store"
 )
@@ -97,6 +98,23 @@ func (w redactingWriter) Write(data []byte) (int, error) {
 	}
 	_, err := io.WriteString(w.Writer, text)
 	return len(data), err
+}
+
+// secretsHidden masks the secrets of a step that is in no store, and so has no view.
+type secretsHidden struct {
+	objects object.Getter
+	masks   []sessions.Mask
+}
+
+func (s secretsHidden) Get(id object.ID) ([]byte, error) {
+	data, err := s.objects.Get(id)
+	data = slices.Clone(data)
+	for _, mask := range s.masks {
+		if err == nil && mask.Secret && mask.Block == id {
+			secret.Hide(data[mask.Start:mask.End])
+		}
+	}
+	return data, err
 }
 
 // flushOutput passes on what was held back as the possible start of a secret. A background job may be in the middle of one.

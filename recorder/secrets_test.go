@@ -3,7 +3,10 @@
 package recorder_test
 
 import (
+	"context"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -12,6 +15,7 @@ import (
 	"github.com/stepwind/stepwind/recorder/files"
 	"github.com/stepwind/stepwind/recorder/recordertest"
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/jsonview"
 	"github.com/stepwind/stepwind/vmm/gvisor"
 )
 
@@ -34,4 +38,21 @@ func TestASymlinkPutsNoSecretInAnError(t *testing.T) {
 		}
 		require.ErrorContains(t, err, want)
 	}
+}
+
+func TestATriedCallShowsNoSecret(t *testing.T) {
+	r := recordertest.Open(t, recorder.Options{})
+	_, err := r.New(t.Context(), api.NewSession{Name: "a", Backend: gvisor.Name, Paused: true, Secrets: map[string]string{"KEY": "made-up-value"}}, quiet)
+	require.NoError(t, err)
+	var agent sync.WaitGroup
+	ctx, hangUp := context.WithCancel(t.Context())
+	defer agent.Wait()
+	defer hangUp()
+	agent.Go(func() { _, _ = r.Exec(ctx, "a", api.Exec{Code: ": > f-$KEY"}, quiet) })
+	var tried jsonview.Step
+	require.Eventually(t, func() bool {
+		tried, err = r.Try(t.Context(), "a", api.Try{}, quiet)
+		return err == nil
+	}, time.Minute, 20*time.Millisecond)
+	require.Equal(t, "/workspace/f-*************", tried.Trace.FilesCreated[0].Path)
 }
