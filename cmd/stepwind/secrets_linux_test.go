@@ -183,6 +183,12 @@ func TestASecretIsHiddenInNamesAndAcrossColours(t *testing.T) {
 	}
 	require.Contains(t, c.ok("blame", "a", "d-"+value+"/f"), "text")
 	require.Contains(t, c.ok("ls", "a", "--reveal"), "d-"+value)
+	for _, reply := range []string{"tag a t --json", "note a n --json", "snapshot delete a --json"} {
+		requireNoSecret(t, reply, c.ok(strings.Fields(reply)...))
+	}
+	c.ok("new", "b", "--backend", "gvisor", "--secret", "KEY", "--task", sessionstest.Token())
+	requireNoSecret(t, "exec", c.ok("exec", "b", "--json", "--", "mkdir d-$KEY"))
+	require.NotContains(t, c.ok("stop", "b", "--json"), sessionstest.Token())
 }
 
 func TestCredentialsAreFlaggedAndMasked(t *testing.T) {

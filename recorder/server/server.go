@@ -96,21 +96,32 @@ func (s *Server) routeRefs() {
 		}
 		return branch, err
 	})
-	handle(s, api.TagRoute, func(c call[api.Tag]) (jsonview.Step, error) { return s.stepView(r.Tag(c.target, c.body.Name)) })
-	handle(s, api.NoteRoute, func(c call[api.Note]) (jsonview.Step, error) { return s.stepView(r.Note(c.target, c.body.Text)) })
+	handle(s, api.TagRoute, func(c call[api.Tag]) (jsonview.Step, error) { return s.maskedStepView(r.Tag(c.target, c.body.Name)) })
+	handle(s, api.NoteRoute, func(c call[api.Note]) (jsonview.Step, error) { return s.maskedStepView(r.Note(c.target, c.body.Text)) })
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, request *http.Request) { s.mux.ServeHTTP(w, request) }
 
 func sessionView(session sessions.Session, err error) (jsonview.Session, error) {
+	session.MaskText()
 	return jsonview.NewSession(session), err
 }
 
+// stepView answers the call that made a step. Its credentials are as they were printed, but it shows no secret.
 func (s *Server) stepView(step sessions.Step, err error) (jsonview.Step, error) {
 	if err != nil {
 		return jsonview.Step{}, err
 	}
-	return jsonview.NewStep(s.recorder.Store(), step, jsonview.Page{})
+	return jsonview.NewStep(s.recorder.Store().Masked(sessions.MaskSecrets), step, jsonview.Page{})
+}
+
+// maskedStepView answers a call about an earlier step, which is a look at it.
+func (s *Server) maskedStepView(step sessions.Step, err error) (jsonview.Step, error) {
+	if err != nil {
+		return jsonview.Step{}, err
+	}
+	step.MaskText()
+	return jsonview.NewStep(s.view(), step, jsonview.Page{})
 }
 
 func (s *Server) serveEvents(w http.ResponseWriter, request *http.Request) error {

@@ -11,6 +11,6 @@ func (s *Server) routeUpkeep() {
 	handle(s, api.BudgetRoute, func(c call[api.Budget]) (api.None, error) { return api.None{}, r.SetBudget(c.body) })
 	handle(s, api.RepairRoute, func(c call[api.None]) (api.Repaired, error) { return r.Repair(c.ctx, c.listener) })
 	handle(s, api.DeleteSnapshotRoute, func(c call[api.None]) (jsonview.Step, error) {
-		return s.stepView(r.DeleteSnapshot(c.ctx, c.target, c.listener))
+		return s.maskedStepView(r.DeleteSnapshot(c.ctx, c.target, c.listener))
 	})
 }
