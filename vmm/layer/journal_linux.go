@@ -44,7 +44,7 @@ type Journal struct {
 	notices   []string
 }
 
-// NewJournal opens the overlay's image and upper directories.
+// NewJournal opens the overlay's image and upper directories, for the life of the process.
 func NewJournal(overlay Overlay) (j *Journal, err error) {
 	j = &Journal{overlay: overlay, uppers: map[string]int{}, fixed: map[string]bool{}, merged: absent, mirror: newMirror(), unwatched: map[string]bool{}}
 	if j.image, err = openTop(overlay.Image); err != nil {
@@ -146,14 +146,4 @@ func (j *Journal) notice(text string) {
 	if !slices.Contains(j.notices, text) {
 		j.notices = append(j.notices, text)
 	}
-}
-
-// Close stops watching.
-func (j *Journal) Close() error {
-	for _, fd := range j.uppers {
-		closeFD(fd)
-	}
-	closeFD(j.image)
-	closeFD(j.merged)
-	return j.watcher.close()
 }
