@@ -85,7 +85,9 @@ func writeCall(request api.Write) call {
 	c := fileCall(sessions.KindWrite, "write", request.Path, func(ctx context.Context, _ *attempt, f file) error {
 		return f.write(ctx, data)
 	})
-	if len(data) > api.MaxWrite {
+	if strings.HasSuffix(request.Path, "/") {
+		c.invalid = sessions.Errorf(sessions.ErrInvalid, "%.100q names a directory: give the path of a file to write", request.Path)
+	} else if len(data) > api.MaxWrite {
 		c.invalid = sessions.Errorf(sessions.ErrInvalid, "the contents are over the limit of %d MiB: upload the file and put it instead", api.MaxWrite>>20)
 	}
 	c.text, c.edited = string(data), func(text string) call {

@@ -80,7 +80,7 @@ func (r checkResult) write(p *page) {
 		meaning string
 	}{
 		{store.PartData, "output, traces or files are damaged"},
-		{store.PartMemory, "memory is damaged, so use --files-only"},
+		{store.PartMemory, "memory is damaged; --files-only restores any whose files are whole"},
 		{store.PartResume, "what ran in the background afterwards is damaged, so restore the session"},
 	} {
 		var refs []string

@@ -59,6 +59,8 @@ func TestFileSteps(t *testing.T) {
 	refused("permission denied", must(d.Write(ctx, "s", api.Write{Path: "/etc/mine"}, quiet)))
 	_, err := d.Write(ctx, "s", api.Write{}, quiet)
 	assert.ErrorIs(t, err, sessions.ErrInvalid)
+	_, err = d.Write(ctx, "s", api.Write{Path: "new/"}, quiet)
+	require.ErrorContains(t, err, "names a directory")
 }
 
 func TestLooking(t *testing.T) {

@@ -141,7 +141,7 @@ func (db *DB) prepare(ctx context.Context, create string) (*DB, error) {
 func (db *DB) transact(ctx context.Context, change func(*sql.Tx) error) error {
 	tx, err := db.sql.BeginTx(ctx, nil)
 	if err != nil {
-		return err
+		return fmt.Errorf("begin a write to the shared database %s: %w", db, err)
 	}
 	defer tx.Rollback() //nolint:errcheck // it has nothing to add to the error that led to it
 	if db.begin != "" {
