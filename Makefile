@@ -71,10 +71,11 @@ bench: build kvmhost
 		go test -timeout 1h -exec '$(KVMHOST) -with $(BIN)/stepwind' -run '^$$' -bench '^BenchmarkFirecracker$$' ./recorder/bench; \
 	else echo "Firecracker is NOT measured: $${why#kvmhost: }"; fi
 
-# Nothing is kept, so nothing is optimised.
+# Nothing is kept, so only gVisor is optimised: its signal handlers outgrow their fixed stacks otherwise.
+QUICKLY := -gcflags 'all=-N -l -dwarf=false' -gcflags 'gvisor.dev/...=-dwarf=false'
 cross:
-	GOOS=darwin GOARCH=arm64 go build -gcflags 'all=-N -l -dwarf=false' ./...
-	GOOS=linux GOARCH=arm64 go build -gcflags 'all=-N -l -dwarf=false' ./...
+	GOOS=darwin GOARCH=arm64 go build $(QUICKLY) ./...
+	GOOS=linux GOARCH=arm64 go build $(QUICKLY) ./...
 
 # Records the demo and draws the TUI's screens for the README.
 pictures: build
