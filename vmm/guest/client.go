@@ -20,6 +20,8 @@ const (
 	redialPause   = 5 * time.Millisecond
 	// maxResends stops a guest that hangs up on every call from holding us for ever.
 	maxResends = 100
+	// persistPause comes before a persistent call is sent again.
+	persistPause = 100 * time.Millisecond
 )
 
 // Dialer opens a connection to the guest.
@@ -34,11 +36,11 @@ type Client struct {
 	dialling chan struct{} // held while connecting
 	mu       sync.Mutex
 	session  *wire.Session
+	held     atomic.Pointer[chan struct{}]
 
 	// These are for tunnels.
 	id      string
 	dialled atomic.Int64
-	held    atomic.Pointer[chan struct{}]
 }
 
 // NewClient returns a client that connects on first use.
@@ -88,6 +90,37 @@ func (c *Client) call(ctx context.Context, op string, request func() any, exchan
 		_ = session.Close() // never fails
 	}
 	return fmt.Errorf("the guest keeps hanging up: %w", err)
+}
+
+// Hold keeps persistent calls from being made until release is called, so that
+// they do not try to reconnect to a machine that is stopped.
+func (c *Client) Hold() (release func()) {
+	held := make(chan struct{})
+	c.held.Store(&held)
+	return func() { close(held) }
+}
+
+// persist is for calls that run beside the steps, and so may be cut by any
+// number of snapshots. It sends one again for as long as the machine lives.
+func (c *Client) persist(ctx context.Context, op string, request func() any, exchange func(*wire.Stream) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(c.life, func() { cancel(context.Cause(c.life)) })()
+	for ctx.Err() == nil {
+		if held := c.held.Load(); held != nil {
+			<-*held
+		}
+		session, err := c.connect(ctx)
+		if err != nil {
+			return err
+		}
+		if err := session.Call(ctx, op, request(), exchange); !errors.Is(err, wire.ErrLost) {
+			return err
+		}
+		_ = session.Close() // never fails
+		time.Sleep(persistPause)
+	}
+	return context.Cause(ctx)
 }
 
 func (c *Client) connect(ctx context.Context) (*wire.Session, error) {

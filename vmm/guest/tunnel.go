@@ -7,7 +7,6 @@ import (
 	"net"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/stepwind/stepwind/vmm/internal/wire"
 )
@@ -36,8 +35,6 @@ const (
 	// MaxPull bounds a piece from the guest, which keeps the last one of each tunnel.
 	MaxPull = 32 << 10
 	maxPush = 256 << 10
-
-	tunnelRetry = 100 * time.Millisecond
 )
 
 // TunnelRequest is the request of every call about a tunnel.
@@ -51,33 +48,10 @@ type TunnelRequest struct {
 	Address string `cbor:",omitempty"`
 }
 
-// Hold keeps tunnels from making calls until release is called, so that they
-// do not try to reconnect to a machine that is stopped.
-func (c *Client) Hold() (release func()) {
-	held := make(chan struct{})
-	c.held.Store(&held)
-	return func() { close(held) }
-}
-
-// callTunnel persists for as long as the machine lives. It takes no context,
-// since abandoning a call to a paused guest would drop the connection for all.
+// callTunnel takes no context, since abandoning a call to a paused guest would drop the connection for all.
 func (c *Client) callTunnel(op string, request TunnelRequest, exchange func(*wire.Stream) error) error {
 	request.Host = c.id
-	for c.life.Err() == nil {
-		if held := c.held.Load(); held != nil {
-			<-*held
-		}
-		session, err := c.connect(c.life)
-		if err != nil {
-			return err
-		}
-		if err := session.Call(c.life, op, request, exchange); !errors.Is(err, wire.ErrLost) {
-			return err
-		}
-		_ = session.Close() // never fails
-		time.Sleep(tunnelRetry)
-	}
-	return context.Cause(c.life)
+	return c.persist(c.life, op, func() any { return request }, exchange)
 }
 
 // ServeProxy passes each connection to ProxyAddress to serve, in a goroutine of

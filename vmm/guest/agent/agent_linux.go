@@ -26,6 +26,8 @@ type Agent struct {
 	limits     limits
 	tunnels    tunnels
 	copies     copies
+	programs   programs
+	model      modelPort
 
 	// turn is held while a command or an extraction runs.
 	turn sync.Mutex
@@ -66,6 +68,8 @@ func New() *Agent {
 		guest.OpTerminalClose: a.onTerminal((*terminal).serveClose),
 	}
 	a.tunnels.register(a.handlers)
+	a.model.register(a.handlers)
+	a.registerPrograms()
 	a.watchForks()
 	return a
 }

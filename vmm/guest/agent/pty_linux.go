@@ -52,3 +52,20 @@ func (p pty) resize(columns, rows uint16) error {
 		return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Col: columns, Row: rows})
 	})
 }
+
+// resizeFor also tells the processes of the terminal's session.
+func (p pty) resizeFor(session int, columns, rows uint16) error {
+	err := p.resize(columns, rows)
+	if err == nil && !hasKernelThreads() {
+		signalResize(session)
+	}
+	return err
+}
+
+func (p pty) typeKeys(keys []byte) error {
+	if !hasKernelThreads() {
+		return p.typeOnGVisor(keys)
+	}
+	_, err := p.Write(keys)
+	return err
+}

@@ -63,7 +63,7 @@ func (a *Agent) State() guest.State {
 	for _, protocol := range []string{"tcp", "tcp6", "udp", "udp6"} {
 		state.Ports = append(state.Ports, listeningPorts(protocol, stateProc.read("/proc/net/"+protocol))...)
 	}
-	state.Ports = slices.DeleteFunc(state.Ports, a.tunnels.owns)
+	state.Ports = slices.DeleteFunc(slices.DeleteFunc(state.Ports, a.tunnels.owns), a.model.owns)
 	state.Open = slices.Sorted(maps.Keys(open))
 
 	now := slices.Sorted(maps.Keys(mapped))

@@ -112,7 +112,7 @@ func (t *terminal) serveWrite(request guest.TerminalRequest, _ *wire.Stream) err
 		return nil
 	}
 	if t.writes = request.Number + 1; request.Columns > 0 && request.Rows > 0 {
-		if err := t.resize(request.Columns, request.Rows); err != nil && !t.shell.ended() {
+		if err := t.pty.resizeFor(t.shell.pid, request.Columns, request.Rows); err != nil && !t.shell.ended() {
 			return err
 		}
 	}
@@ -137,14 +137,6 @@ func (t *terminal) close() {
 	<-t.shell.done
 }
 
-func (t *terminal) resize(columns, rows uint16) error {
-	err := t.pty.resize(columns, rows)
-	if err == nil && !hasKernelThreads() {
-		signalResize(t.shell.pid)
-	}
-	return err
-}
-
 func (t *terminal) typeKeys() {
 	for {
 		select {
@@ -155,12 +147,7 @@ func (t *terminal) typeKeys() {
 				case <-t.shell.done:
 				}
 			}
-			// Typing fails only once the shell has gone.
-			if hasKernelThreads() {
-				_, _ = t.pty.Write(keys)
-			} else {
-				_ = t.pty.typeOnGVisor(keys)
-			}
+			_ = t.pty.typeKeys(keys) // fails only once the shell has gone
 		case <-t.shell.done:
 			return
 		}

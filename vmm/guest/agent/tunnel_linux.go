@@ -67,22 +67,34 @@ func (ts *tunnels) listen() error {
 	if ts.listening {
 		return nil
 	}
-	// Keep-alive probes would stir an idle guest.
-	listener, err := (&net.ListenConfig{KeepAlive: -1}).Listen(context.Background(), "tcp4", guest.ProxyAddress)
-	if err != nil {
+	if _, err := acceptAll(guest.ProxyAddress, ts.admit); err != nil {
 		return fmt.Errorf("open the proxy's port: %w", err)
 	}
 	ts.listening = true
+	return nil
+}
+
+// acceptAll opens a port for good, and passes its connections to admit, one at a time.
+func acceptAll(address string, admit func(*net.TCPConn)) (netip.AddrPort, error) {
+	// Keep-alive probes would stir an idle guest.
+	listener, err := (&net.ListenConfig{KeepAlive: -1}).Listen(context.Background(), "tcp4", address)
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
 	go func() {
 		for {
 			if conn, err := listener.Accept(); err == nil {
-				ts.admit(conn.(*net.TCPConn))
+				admit(conn.(*net.TCPConn))
 			} else {
 				time.Sleep(interruptPoll) // out of descriptors or memory, for now
 			}
 		}
 	}()
-	return nil
+	return listener.Addr().(*net.TCPAddr).AddrPort(), nil
+}
+
+func tcpPort(address netip.AddrPort) guest.Port {
+	return guest.Port{Protocol: "tcp", Address: address.Addr().String(), Number: int(address.Port())}
 }
 
 func (ts *tunnels) admit(conn *net.TCPConn) {
@@ -109,7 +121,7 @@ func (ts *tunnels) admit(conn *net.TCPConn) {
 func (ts *tunnels) owns(port guest.Port) bool {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	return ts.listening && port == guest.Port{Protocol: "tcp", Address: proxyAddress.Addr().String(), Number: int(proxyAddress.Port())}
+	return ts.listening && port == tcpPort(proxyAddress)
 }
 
 // drop and meet are called with the lock held.

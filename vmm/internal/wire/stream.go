@@ -74,6 +74,14 @@ func (s *Stream) Queue(value any) error {
 // QueueBytes is Queue for raw data.
 func (s *Stream) QueueBytes(data []byte) error { return s.write(frameBytes, data) }
 
+// SendBytes is Send for raw data.
+func (s *Stream) SendBytes(data []byte) error {
+	if err := s.QueueBytes(data); err != nil {
+		return err
+	}
+	return s.flush()
+}
+
 // End closes a sequence of frames: the peer's Receive returns io.EOF, once.
 func (s *Stream) End() error {
 	if err := s.write(frameEnd, nil); err != nil {
