@@ -41,7 +41,8 @@ type Flag struct {
 	Evidence string `json:"evidence"`
 }
 
-func findFlags(ctx context.Context, r sessions.Reader, run diffview.Run) ([]Flag, error) {
+// FindFlags lists the steps of a run that deserve a second look, in order.
+func FindFlags(ctx context.Context, r sessions.Reader, run diffview.Run) ([]Flag, error) {
 	flags, err := failingLoops(r, run)
 	if err != nil {
 		return nil, err

@@ -137,7 +137,7 @@ func newEntry(ctx context.Context, r sessions.Reader, at sessions.Position, veri
 	if e.Usage, err = measure(ctx, r, e.Run); err != nil {
 		return e, err
 	}
-	if e.Flags, err = findFlags(ctx, r, e.Run); err != nil {
+	if e.Flags, err = FindFlags(ctx, r, e.Run); err != nil {
 		return e, err
 	}
 	e.Outcome = e.Run.Outcome()
