@@ -62,12 +62,12 @@ const (
 
 // Decision records that a step was held at a breakpoint, and how that ended.
 type Decision struct {
-	Action Action        `cbor:",omitzero"`
-	Reason string        `cbor:",omitzero"`
-	Held   time.Duration `cbor:",omitzero"`
+	Action Action        `cbor:"Action,omitzero"`
+	Reason string        `cbor:"Reason,omitzero"`
+	Held   time.Duration `cbor:"Held,omitzero"`
 	// Original is the text that an edit replaced, and Message what a rejection told the agent.
-	Original string `cbor:",omitzero"`
-	Message  string `cbor:",omitzero"`
+	Original string `cbor:"Original,omitzero"`
+	Message  string `cbor:"Message,omitzero"`
 }
 
 // String is empty for a step that was never held.

@@ -15,13 +15,13 @@ const MaxFindings = 100
 // Finding says where a step holds a credential, and never what it is.
 type Finding struct {
 	// Kind describes it, as in "private key". It is "secret" for one of the session's own, which Name names.
-	Kind string
-	Name string `cbor:",omitzero"`
+	Kind string `cbor:"Kind"`
+	Name string `cbor:"Name,omitzero"`
 	// In is "file", or another part of the step, such as "command" or "stdout".
-	In   string
-	Path string `cbor:",omitzero"`
+	In   string `cbor:"In"`
+	Path string `cbor:"Path,omitzero"`
 	// Line is the first that has it, or zero.
-	Line int `cbor:",omitzero"`
+	Line int `cbor:"Line,omitzero"`
 }
 
 func (f Finding) String() string {

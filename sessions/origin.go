@@ -13,36 +13,36 @@ const MaxArguments = 128 << 20
 // Call is the tool call behind a step that came from a transcript.
 type Call struct {
 	// ID and Tool are the agent's own names for the call and for its tool.
-	ID   string `cbor:",omitzero"`
-	Tool string `cbor:",omitzero"`
+	ID   string `cbor:"ID,omitzero"`
+	Tool string `cbor:"Tool,omitzero"`
 	// Arguments holds the tool's input, as JSON.
-	Arguments blob.Blob `cbor:",omitzero"`
+	Arguments blob.Blob `cbor:"Arguments,omitzero"`
 	// Replay holds a replay.Action: how to make the call again.
-	Replay blob.Blob `cbor:",omitzero"`
+	Replay blob.Blob `cbor:"Replay,omitzero"`
 
 	// Refused is set if the call never took effect: it was denied, invalid, or an edit that did not apply.
-	Refused bool `cbor:",omitzero"`
+	Refused bool `cbor:"Refused,omitzero"`
 	// Failed is set if the tool ran and reported an error, with or without an exit code.
-	Failed bool `cbor:",omitzero"`
+	Failed bool `cbor:"Failed,omitzero"`
 	// Unfinished is set if the transcript does not show the call ending.
-	Unfinished bool `cbor:",omitzero"`
+	Unfinished bool `cbor:"Unfinished,omitzero"`
 }
 
 // Origin says where an imported session came from.
 type Origin struct {
 	// Format names the kind of transcript, and Path the file, if it was one.
-	Format string
-	Path   string `cbor:",omitzero"`
+	Format string `cbor:"Format"`
+	Path   string `cbor:"Path,omitzero"`
 	// Key recognises the run when it is imported again.
-	Key string
+	Key string `cbor:"Key"`
 	// Timeout is the agent's limit on each command, if the transcript names one.
-	Timeout time.Duration `cbor:",omitzero"`
+	Timeout time.Duration `cbor:"Timeout,omitzero"`
 
 	// Caller is the ID of the session that started this sub-agent, at its step CallerStep.
-	Caller     string `cbor:",omitzero"`
-	CallerStep int    `cbor:",omitzero"`
+	Caller     string `cbor:"Caller,omitzero"`
+	CallerStep int    `cbor:"CallerStep,omitzero"`
 	// Continues is set if this is no sub-agent, but the rest of the caller's own run.
-	Continues bool `cbor:",omitzero"`
+	Continues bool `cbor:"Continues,omitzero"`
 }
 
 // SubAgents finds the sessions that an imported one started, by the number of the step that did.

@@ -30,19 +30,19 @@ const maxTurns = 100_000
 
 // Output is what a step printed.
 type Output struct {
-	Stdout     Stream `cbor:",omitzero"`
-	Stderr     Stream `cbor:",omitzero"`
-	Background Stream `cbor:",omitzero"`
+	Stdout     Stream `cbor:"Stdout,omitzero"`
+	Stderr     Stream `cbor:"Stderr,omitzero"`
+	Background Stream `cbor:"Background,omitzero"`
 	// Order holds varint pairs of stream and length: how the streams took turns.
-	Order blob.Blob `cbor:",omitzero"`
+	Order blob.Blob `cbor:"Order,omitzero"`
 }
 
 // Stream is the stored part of one output stream.
 type Stream struct {
-	Data blob.Blob
+	Data blob.Blob `cbor:"Data"`
 	// Cut counts the bytes that were left out, at offset CutAt of Data.
-	Cut   int64 `cbor:",omitzero"`
-	CutAt int64 `cbor:",omitzero"`
+	Cut   int64 `cbor:"Cut,omitzero"`
+	CutAt int64 `cbor:"CutAt,omitzero"`
 }
 
 // Chunk is a piece of one stream.

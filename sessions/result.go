@@ -41,13 +41,13 @@ const (
 // Result is something that a step gave besides its output: a figure, or the
 // value of its last expression. It comes from the guest, and is not trusted.
 type Result struct {
-	Type ResultType
+	Type ResultType `cbor:"Type"`
 	// Text is how the interpreter prints it. That of a value or a table is in the step's stdout too.
-	Text string `cbor:",omitzero"`
+	Text string `cbor:"Text,omitzero"`
 	// JSON is a value that is plain data.
-	JSON  json.RawMessage `cbor:",omitzero"`
-	Table *Table          `cbor:",omitzero"`
-	PNG   []byte          `cbor:",omitzero"`
+	JSON  json.RawMessage `cbor:"JSON,omitzero"`
+	Table *Table          `cbor:"Table,omitzero"`
+	PNG   []byte          `cbor:"PNG,omitzero"`
 }
 
 // Table is the first rows and columns of a data frame, as text.

@@ -33,53 +33,65 @@ type Session struct {
 
 // Details are the parts of a session that its users set.
 type Details struct {
-	Config  Config
-	Task    string            `cbor:",omitzero"`
-	Labels  map[string]string `cbor:",omitzero"`
-	Verdict *Verdict          `cbor:",omitzero"`
+	Config  Config            `cbor:"Config"`
+	Task    string            `cbor:"Task,omitzero"`
+	Labels  map[string]string `cbor:"Labels,omitzero"`
+	Verdict *Verdict          `cbor:"Verdict,omitzero"`
 	// Origin is set if the session was imported from a transcript.
-	Origin *Origin `cbor:",omitzero"`
+	Origin *Origin `cbor:"Origin,omitzero"`
 	// SharedAs is the ID that the session had in the store it came from, if it came from one.
-	SharedAs string `cbor:",omitzero"`
+	SharedAs string `cbor:"SharedAs,omitzero"`
 	// PulledAs is the name by which a pull finds the session, if that was taken when it arrived.
-	PulledAs string `cbor:",omitzero"`
+	PulledAs string `cbor:"PulledAs,omitzero"`
+	// Source is set if the workspace was copied from a folder of the host.
+	Source *Source `cbor:"Source,omitzero"`
+}
+
+// Source says where a session's workspace was copied from.
+type Source struct {
+	// Dir is the folder's absolute path. It is empty unless the folder is on the store's own host, and never travels to another store.
+	Dir string `cbor:"Dir,omitzero" json:"dir,omitempty"`
+	// Prefix is the folder's place in its git repository, such as "services/api/". It is empty at the top, and outside any.
+	Prefix string `cbor:"Prefix,omitzero" json:"prefix,omitempty"`
+	// Ignore holds the ignore patterns that applied to the folder from outside it, written as if at the repository's top.
+	Ignore []string `cbor:"Ignore,omitzero" json:"ignore,omitempty"`
 }
 
 // Config describes a session's sandbox. Backend is empty if it never had one.
 type Config struct {
-	Backend string `cbor:",omitzero"`
+	Backend string `cbor:"Backend,omitzero"`
 	// Image is the name that the user gave, and ImageID what it stood for.
-	Image   string `cbor:",omitzero"`
-	ImageID string `cbor:",omitzero"`
-	CPUs    int    `cbor:",omitzero"`
+	Image   string `cbor:"Image,omitzero"`
+	ImageID string `cbor:"ImageID,omitzero"`
+	CPUs    int    `cbor:"CPUs,omitzero"`
 	// Memory and Disk are in bytes.
-	Memory int64 `cbor:",omitzero"`
-	Disk   int64 `cbor:",omitzero"`
+	Memory int64 `cbor:"Memory,omitzero"`
+	Disk   int64 `cbor:"Disk,omitzero"`
 	// Processes bounds processes and threads together, and MaxOutput the bytes kept of each of a step's streams.
-	Processes int   `cbor:",omitzero"`
-	MaxOutput int64 `cbor:",omitzero"`
+	Processes int   `cbor:"Processes,omitzero"`
+	MaxOutput int64 `cbor:"MaxOutput,omitzero"`
 	// AllowHosts lists what the sandbox may reach. With none it has no network.
-	AllowHosts []string `cbor:",omitzero"`
+	AllowHosts []string `cbor:"AllowHosts,omitzero"`
 	// Shared lists the directories whose files are in the shared database.
-	Shared []SharedPath `cbor:",omitzero"`
+	Shared []SharedPath `cbor:"Shared,omitzero"`
 	// WorkDir is the workspace: the directory that the session starts in.
-	WorkDir string `cbor:",omitzero"`
-	User    string `cbor:",omitzero"`
+	WorkDir string `cbor:"WorkDir,omitzero"`
+	User    string `cbor:"User,omitzero"`
 	// Env holds KEY=VALUE pairs.
-	Env []string `cbor:",omitzero"`
+	Env []string `cbor:"Env,omitzero"`
 	// Secrets names the variables whose values are kept apart, under SecretsKey.
-	Secrets    []string `cbor:",omitzero"`
-	SecretsKey string   `cbor:",omitzero"`
+	Secrets    []string `cbor:"Secrets,omitzero"`
+	SecretsKey string   `cbor:"SecretsKey,omitzero"`
 	// Kernel identifies the kernel that the user chose, if any, in the store that recorded the session.
-	Kernel string `cbor:",omitzero"`
+	Kernel string `cbor:"Kernel,omitzero"`
 }
 
 // Verdict is someone's judgement of a session as a whole.
 type Verdict struct {
-	Pass  bool
-	Score *float64 `cbor:",omitzero"`
+	Pass  bool     `cbor:"Pass"`
+	Score *float64 `cbor:"Score,omitzero"`
 	// Step is the number of the head that was marked. A grader's verdict has none.
-	Step *int `cbor:",omitzero"`
+	Step *int `cbor:"Step,omitzero"`
 }
 
 // JudgedStep returns the number of the step that the verdict is about: the head, unless steps have followed the mark.

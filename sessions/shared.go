@@ -60,15 +60,16 @@ func Below(dir, name string) (string, bool) {
 
 // SharedView is a space as one step saw it. The paths in its trees start at the space's root.
 type SharedView struct {
-	Path, Space string
+	Path  string `cbor:"Path"`
+	Space string `cbor:"Space"`
 	// Version is the space's. Written is when that was made, in nanoseconds, which tells it from another database's.
-	Version int64 `cbor:",omitzero"`
-	Written int64 `cbor:",omitzero"`
+	Version int64 `cbor:"Version,omitzero"`
+	Written int64 `cbor:"Written,omitzero"`
 	// Private is set if the files are the session's own, and Version only where they started from.
-	Private bool      `cbor:",omitzero"`
-	Files   object.ID `cbor:",omitzero"`
+	Private bool      `cbor:"Private,omitzero"`
+	Files   object.ID `cbor:"Files,omitzero"`
 	// Seen has each file as the session last read or wrote it.
-	Seen object.ID `cbor:",omitzero"`
+	Seen object.ID `cbor:"Seen,omitzero"`
 }
 
 // ViewOf returns the record's view of a space at a path, or else an empty one.
@@ -88,11 +89,11 @@ func (v SharedView) Use() SharedUse {
 
 // SharedUse is the version of a shared file that a step read or wrote, or of a directory that it listed.
 type SharedUse struct {
-	Path    string
-	Space   string
-	Version int64 `cbor:",omitzero"`
-	Wrote   bool  `cbor:",omitzero"`
-	Private bool  `cbor:",omitzero"`
+	Path    string `cbor:"Path"`
+	Space   string `cbor:"Space"`
+	Version int64  `cbor:"Version,omitzero"`
+	Wrote   bool   `cbor:"Wrote,omitzero"`
+	Private bool   `cbor:"Private,omitzero"`
 }
 
 // Label says which version it was.

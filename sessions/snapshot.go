@@ -20,17 +20,17 @@ const (
 // Snapshot lists a machine's stored state and what restoring it needs.
 type Snapshot struct {
 	// Parts are block maps in the store's memory packs.
-	Parts map[string]blob.Blob
+	Parts map[string]blob.Blob `cbor:"Parts"`
 
-	Backend string
+	Backend string `cbor:"Backend"`
 	// Tools maps a role, such as "runtime" or "guest", to the hash of its binary.
-	Tools map[string]string
+	Tools map[string]string `cbor:"Tools"`
 	// CPU describes the processor that the memory was running on.
-	CPU string
+	CPU string `cbor:"CPU"`
 	// ImageFiles are the open or mapped files of an image that can drift.
-	ImageFiles []ImageFile `cbor:",omitzero"`
+	ImageFiles []ImageFile `cbor:"ImageFiles,omitzero"`
 	// Foreign is set if it came from another store, and nobody has vouched for it.
-	Foreign bool `cbor:",omitzero"`
+	Foreign bool `cbor:"Foreign,omitzero"`
 }
 
 // ImageFile identifies one version of a file in an image.
@@ -43,11 +43,11 @@ type ImageFile struct {
 
 // ResumePoint is where a session's next machine starts, if not at its head.
 type ResumePoint struct {
-	Tree object.ID
+	Tree object.ID `cbor:"Tree"`
 	// Snapshot is nil to boot afresh with only the files.
-	Snapshot *Snapshot
+	Snapshot *Snapshot `cbor:"Snapshot"`
 	// Read lists files that background work has read since the head.
-	Read []string `cbor:",omitzero"`
+	Read []string `cbor:"Read,omitzero"`
 	// Requests lists what it has asked of the network.
-	Requests []Request `cbor:",omitzero"`
+	Requests []Request `cbor:"Requests,omitzero"`
 }

@@ -20,9 +20,9 @@ const (
 // A step that came with none has its parent's.
 type State struct {
 	// Data holds JSON.
-	Data blob.Blob
+	Data blob.Blob `cbor:"Data"`
 	// Step is the number of the step that it came with. It dates from just before that step ran.
-	Step int
+	Step int `cbor:"Step"`
 }
 
 // CheckState says why data cannot be a harness's state, if it cannot.

@@ -48,72 +48,72 @@ type Step struct {
 // Record is the immutable part of a step.
 type Record struct {
 	// Parent is the ID of the step before. Step 0 has none.
-	Parent string `cbor:",omitzero"`
-	Number int
+	Parent string `cbor:"Parent,omitzero"`
+	Number int    `cbor:"Number"`
 
-	Kind Kind
+	Kind Kind `cbor:"Kind"`
 	// Lang is sh, python or node for a KindExec.
-	Lang string `cbor:",omitzero"`
+	Lang string `cbor:"Lang,omitzero"`
 	// Command is the source text, or for other kinds a description of the call.
-	Command string `cbor:",omitzero"`
+	Command string `cbor:"Command,omitzero"`
 	// Subshell is set if the command ran in one, and so left the shell as it was.
-	Subshell bool `cbor:",omitzero"`
+	Subshell bool `cbor:"Subshell,omitzero"`
 	// Dir is the working directory after the step.
-	Dir string `cbor:",omitzero"`
+	Dir string `cbor:"Dir,omitzero"`
 
-	Started  time.Time     `cbor:",omitzero"`
-	Duration time.Duration `cbor:",omitzero"`
+	Started  time.Time     `cbor:"Started,omitzero"`
+	Duration time.Duration `cbor:"Duration,omitzero"`
 	// ExitCode is nil when it is unknown.
-	ExitCode *int `cbor:",omitzero"`
-	TimedOut bool `cbor:",omitzero"`
+	ExitCode *int `cbor:"ExitCode,omitzero"`
+	TimedOut bool `cbor:"TimedOut,omitzero"`
 	// Interrupted is set if the user or the machine's death cut the step short.
-	Interrupted bool `cbor:",omitzero"`
+	Interrupted bool `cbor:"Interrupted,omitzero"`
 	// Limits lists the limits that the sandbox ran into since the step before.
-	Limits []Limit `cbor:",omitzero"`
+	Limits []Limit `cbor:"Limits,omitzero"`
 	// Notices tell of anything lost or weakened, such as a restarted shell.
-	Notices []string `cbor:",omitzero"`
+	Notices []string `cbor:"Notices,omitzero"`
 
-	Output Output `cbor:",omitzero"`
+	Output Output `cbor:"Output,omitzero"`
 	// Results holds the step's figures and last value: see LoadResults.
-	Results blob.Blob `cbor:",omitzero"`
+	Results blob.Blob `cbor:"Results,omitzero"`
 	// Trace holds a Trace, and Counts sums it up.
-	Trace  blob.Blob `cbor:",omitzero"`
-	Counts Counts    `cbor:",omitzero"`
+	Trace  blob.Blob `cbor:"Trace,omitzero"`
+	Counts Counts    `cbor:"Counts,omitzero"`
 	// Running holds the Running that the step left behind.
-	Running blob.Blob `cbor:",omitzero"`
+	Running blob.Blob `cbor:"Running,omitzero"`
 	// Tree is the root of the file tree. It means something only if HasFiles is set.
-	Tree     object.ID `cbor:",omitzero"`
-	HasFiles bool      `cbor:",omitzero"`
+	Tree     object.ID `cbor:"Tree,omitzero"`
+	HasFiles bool      `cbor:"HasFiles,omitzero"`
 	// Shared has each of the session's shared paths, whose files are not in Tree.
-	Shared []SharedView `cbor:",omitzero"`
+	Shared []SharedView `cbor:"Shared,omitzero"`
 
-	Agent Agent `cbor:",omitzero"`
-	State State `cbor:",omitzero"`
-	Call  Call  `cbor:",omitzero"`
+	Agent Agent `cbor:"Agent,omitzero"`
+	State State `cbor:"State,omitzero"`
+	Call  Call  `cbor:"Call,omitzero"`
 	// Decision is set if the step was held at a breakpoint.
-	Decision Decision `cbor:",omitzero"`
+	Decision Decision `cbor:"Decision,omitzero"`
 
 	// Findings flag the credentials in the step, and Masks locate those that are in its objects.
-	Findings []Finding `cbor:",omitzero"`
-	Masks    []Mask    `cbor:",omitzero"`
+	Findings []Finding `cbor:"Findings,omitzero"`
+	Masks    []Mask    `cbor:"Masks,omitzero"`
 }
 
 // Agent is what is known of the model's side of a step.
 type Agent struct {
-	Prompt    string `cbor:",omitzero"`
-	Reasoning string `cbor:",omitzero"`
+	Prompt    string `cbor:"Prompt,omitzero"`
+	Reasoning string `cbor:"Reasoning,omitzero"`
 	// Reply is what the model said after the step, if its turn ended there.
-	Reply        string  `cbor:",omitzero"`
-	Model        string  `cbor:",omitzero"`
-	InputTokens  int64   `cbor:",omitzero"`
-	OutputTokens int64   `cbor:",omitzero"`
-	CostUSD      float64 `cbor:",omitzero"`
+	Reply        string  `cbor:"Reply,omitzero"`
+	Model        string  `cbor:"Model,omitzero"`
+	InputTokens  int64   `cbor:"InputTokens,omitzero"`
+	OutputTokens int64   `cbor:"OutputTokens,omitzero"`
+	CostUSD      float64 `cbor:"CostUSD,omitzero"`
 }
 
 // Note is a remark that someone attached to a step.
 type Note struct {
-	Text    string
-	Written time.Time
+	Text    string    `cbor:"Text"`
+	Written time.Time `cbor:"Written"`
 }
 
 // Failed reports whether the step is known to have gone wrong.

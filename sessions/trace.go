@@ -15,20 +15,20 @@ const maxValueSize = 1 << 30
 // Trace is what a step did.
 type Trace struct {
 	// Source is who observed it: "host" or "guest", or "transcript" if nobody did.
-	Source string `cbor:",omitzero"`
+	Source string `cbor:"Source,omitzero"`
 	// Files are in tree order, and a rename is listed under its new path.
-	Files []FileChange `cbor:",omitzero"`
-	Read  []string     `cbor:",omitzero"`
+	Files []FileChange `cbor:"Files,omitzero"`
+	Read  []string     `cbor:"Read,omitzero"`
 	// Shared gives the versions of those that are under a shared path.
-	Shared []SharedUse `cbor:",omitzero"`
+	Shared []SharedUse `cbor:"Shared,omitzero"`
 
 	// Started and Ended compare the processes and ports after the step with those before it.
-	Started Running `cbor:",omitzero"`
-	Ended   Running `cbor:",omitzero"`
+	Started Running `cbor:"Started,omitzero"`
+	Ended   Running `cbor:"Ended,omitzero"`
 
 	// Requests are in the order they were made. RequestsOmitted counts those past the bound on their number.
-	Requests        []Request `cbor:",omitzero"`
-	RequestsOmitted int       `cbor:",omitzero"`
+	Requests        []Request `cbor:"Requests,omitzero"`
+	RequestsOmitted int       `cbor:"RequestsOmitted,omitzero"`
 }
 
 // With returns the trace with another's files added.
@@ -55,15 +55,15 @@ func (op Op) String() string { return [...]string{"created", "modified", "delete
 
 // FileChange is one path's change, with its contents before and after.
 type FileChange struct {
-	Path string
+	Path string `cbor:"Path"`
 	// From is the earlier path of a renamed file. Before is then what was there.
-	From   string    `cbor:",omitzero"`
-	Before tree.File `cbor:",omitzero"`
-	After  tree.File `cbor:",omitzero"`
+	From   string    `cbor:"From,omitzero"`
+	Before tree.File `cbor:"Before,omitzero"`
+	After  tree.File `cbor:"After,omitzero"`
 	// Replaced is the file that a rename overwrote.
-	Replaced *tree.File `cbor:",omitzero"`
+	Replaced *tree.File `cbor:"Replaced,omitzero"`
 	// Excerpt is set if Before and After hold only the part of the file that a transcript shows.
-	Excerpt bool `cbor:",omitzero"`
+	Excerpt bool `cbor:"Excerpt,omitzero"`
 }
 
 // Op classifies the change.
@@ -81,32 +81,32 @@ func (c FileChange) Op() Op {
 
 // Running lists processes and listening ports.
 type Running struct {
-	Processes []Process `cbor:",omitzero"`
-	Ports     []Port    `cbor:",omitzero"`
+	Processes []Process `cbor:"Processes,omitzero"`
+	Ports     []Port    `cbor:"Ports,omitzero"`
 }
 
 // Process is a program that outlived a step.
 type Process struct {
-	PID     int
-	Command string
+	PID     int    `cbor:"PID"`
+	Command string `cbor:"Command"`
 }
 
 // Port is a socket that waits for connections or datagrams.
 type Port struct {
-	Protocol string
-	Address  string
-	Number   int
+	Protocol string `cbor:"Protocol"`
+	Address  string `cbor:"Address"`
+	Number   int    `cbor:"Number"`
 }
 
 // Counts sums up a trace, so that a timeline need not load it.
 type Counts struct {
-	Created  int `cbor:",omitzero"`
-	Modified int `cbor:",omitzero"`
-	Deleted  int `cbor:",omitzero"`
-	Renamed  int `cbor:",omitzero"`
-	Read     int `cbor:",omitzero"`
+	Created  int `cbor:"Created,omitzero"`
+	Modified int `cbor:"Modified,omitzero"`
+	Deleted  int `cbor:"Deleted,omitzero"`
+	Renamed  int `cbor:"Renamed,omitzero"`
+	Read     int `cbor:"Read,omitzero"`
 	// BytesWritten adds up the sizes of the files that have new contents.
-	BytesWritten int64 `cbor:",omitzero"`
+	BytesWritten int64 `cbor:"BytesWritten,omitzero"`
 }
 
 // Changed returns the number of paths that changed.

@@ -33,23 +33,24 @@ const (
 type entry struct {
 	transfer.Part
 	// Replaces is the ID of the entry before it.
-	Replaces string
+	Replaces string `cbor:"Replaces"`
 	// Data and Memory name packs that between them hold all that the catalog reaches.
-	Data   []string
-	Memory []string `cbor:",omitzero"`
+	Data   []string `cbor:"Data"`
+	Memory []string `cbor:"Memory,omitzero"`
 	// Summary spares a listing the catalog.
-	Summary summary
+	Summary summary `cbor:"Summary"`
 
 	key  string
 	size int
 }
 
 type summary struct {
-	ID              string
-	Created, Pushed time.Time
-	Details         sessions.Details
-	LastExit        *int `cbor:",omitzero"`
-	Snapshots       int  `cbor:",omitzero"`
+	ID        string           `cbor:"ID"`
+	Created   time.Time        `cbor:"Created"`
+	Pushed    time.Time        `cbor:"Pushed"`
+	Details   sessions.Details `cbor:"Details"`
+	LastExit  *int             `cbor:"LastExit,omitzero"`
+	Snapshots int              `cbor:"Snapshots,omitzero"`
 }
 
 // prefixOf starts the keys of a name's entries. They are short enough for any file system, and distinct on one that ignores case.

@@ -30,26 +30,28 @@ const (
 
 // catalog lists a session after those that it refers to, and a step after its parent.
 type catalog struct {
-	Sessions []listedSession
-	Steps    []listedStep
+	Sessions []listedSession `cbor:"Sessions"`
+	Steps    []listedStep    `cbor:"Steps"`
 }
 
 type listedSession struct {
-	ID, Name, Head string
-	Parent         string `cbor:",omitzero"`
-	Fork           int    `cbor:",omitzero"`
-	Created        time.Time
-	Details        sessions.Details
+	ID      string           `cbor:"ID"`
+	Name    string           `cbor:"Name"`
+	Head    string           `cbor:"Head"`
+	Parent  string           `cbor:"Parent,omitzero"`
+	Fork    int              `cbor:"Fork,omitzero"`
+	Created time.Time        `cbor:"Created"`
+	Details sessions.Details `cbor:"Details"`
 }
 
 type listedStep struct {
 	// Record is the encoded record, whose hash is the step's ID.
-	Record []byte
-	Tags   []string        `cbor:",omitzero"`
-	Notes  []sessions.Note `cbor:",omitzero"`
-	Shown  *string         `cbor:",omitzero"`
+	Record []byte          `cbor:"Record"`
+	Tags   []string        `cbor:"Tags,omitzero"`
+	Notes  []sessions.Note `cbor:"Notes,omitzero"`
+	Shown  *string         `cbor:"Shown,omitzero"`
 	// Snapshot is left out unless memory travels.
-	Snapshot *sessions.Snapshot `cbor:",omitzero"`
+	Snapshot *sessions.Snapshot `cbor:"Snapshot,omitzero"`
 }
 
 // portable returns the part of a session's details that means the same in any
@@ -63,6 +65,10 @@ func portable(d sessions.Details) sessions.Details {
 	}}
 	if strings.IndexAny(c.Image, "/.~") == 0 || strings.Contains(c.Image, "..") {
 		kept.Config.Image = c.ImageID
+	}
+	if s := d.Source; s != nil {
+		// Another store must never choose the folder that apply writes to.
+		kept.Source = &sessions.Source{Prefix: s.Prefix, Ignore: s.Ignore}
 	}
 	if o := d.Origin; o != nil {
 		// Without its key, importing a transcript here can never rewrite the session.

@@ -17,14 +17,15 @@ import (
 // Part is one session of an export, for a carrier that keeps each apart.
 // It refers to other sessions by name, since their IDs differ from store to store.
 type Part struct {
-	Name, Head string
+	Name string `cbor:"Name"`
+	Head string `cbor:"Head"`
 	// Steps is the number of the head.
-	Steps     int
-	Parent    string   `cbor:",omitzero"`
-	Fork      int      `cbor:",omitzero"`
-	SubAgents []string `cbor:",omitzero"`
+	Steps     int      `cbor:"Steps"`
+	Parent    string   `cbor:"Parent,omitzero"`
+	Fork      int      `cbor:"Fork,omitzero"`
+	SubAgents []string `cbor:"SubAgents,omitzero"`
 	// Catalog is a catalog of this one session, among the data objects.
-	Catalog blob.Blob
+	Catalog blob.Blob `cbor:"Catalog"`
 }
 
 // read parses a part's catalog, which must be of the session that the part describes.
