@@ -17,6 +17,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/stepwind/stepwind/recorder/internal/storedir"
 	"github.com/stepwind/stepwind/recorder/internal/tools"
 	"github.com/stepwind/stepwind/sessions/store"
 	"github.com/stepwind/stepwind/vmm"
@@ -74,17 +75,14 @@ type Recorder struct {
 }
 
 // Images returns the image cache of the store in dir.
-func Images(dir string) *image.Cache { return image.NewCache(filepath.Join(dir, "images")) }
+func Images(dir string) *image.Cache { return storedir.Images(dir) }
 
 // RemoveImage removes an image from the store in dir, with the disks and booted snapshots that were made from it.
 func RemoveImage(ctx context.Context, dir, id string) error {
-	if err := Images(dir).Remove(ctx, id); err != nil {
-		return err
-	}
-	return vmm.Uncache(cacheDir(dir), id)
+	return storedir.RemoveImage(ctx, dir, id)
 }
 
-func cacheDir(store string) string { return filepath.Join(store, "cache") }
+func cacheDir(store string) string { return storedir.Cache(store) }
 
 // Open takes charge of a store's machines, and tidies up after any recorder that died.
 func Open(s *store.Store, options Options) (*Recorder, error) {

@@ -48,7 +48,7 @@ func Resolve(r Reader, ref string) (Position, error) {
 		return Position{}, err
 	}
 	if len(steps) == 0 {
-		return Position{}, Errorf(ErrNotFound, "%s was deleted", session.Ref(number))
+		return Position{}, ReasonNoStep.Mark(Errorf(ErrNotFound, "%s was deleted", session.Ref(number)))
 	}
 	return Position{session, steps[0]}, nil
 }
@@ -85,7 +85,7 @@ func stepNumber(r Reader, session Session, where string) (int, error) {
 		number += session.Steps
 	}
 	if err != nil || number < 0 || number > session.Steps {
-		return 0, Errorf(ErrNotFound, "%s has no step %s: its steps are 0 to %d", session.Name, where, session.Steps)
+		return 0, ReasonNoStep.Mark(Errorf(ErrNotFound, "%s has no step %s: its steps are 0 to %d", session.Name, where, session.Steps))
 	}
 	return number, nil
 }
@@ -103,8 +103,8 @@ func taggedStep(r Reader, session Session, name string) (int, error) {
 		names = append(names, tag.Name)
 	}
 	if len(names) == 0 {
-		return 0, Errorf(ErrNotFound, "%s has no tag %q, nor any other: add one with `stepwind tag %s TAG`", session.Name, name, session.Ref(session.Steps))
+		return 0, ReasonNoStep.Mark(Errorf(ErrNotFound, "%s has no tag %q, nor any other: add one with `stepwind tag %s TAG`", session.Name, name, session.Ref(session.Steps)))
 	}
 	slices.Sort(names)
-	return 0, Errorf(ErrNotFound, "%s has no tag %q: its tags are %s", session.Name, name, strings.Join(slices.Compact(names), ", "))
+	return 0, ReasonNoStep.Mark(Errorf(ErrNotFound, "%s has no tag %q: its tags are %s", session.Name, name, strings.Join(slices.Compact(names), ", ")))
 }

@@ -17,12 +17,12 @@ func unknownSession(r Reader, name string) error {
 		return err
 	}
 	if len(all) == 0 {
-		return Errorf(ErrNotFound, "no session is named %q, and the store is empty: start one with `stepwind new NAME`, or try `stepwind demo`", name)
+		return ReasonNoSession.Mark(Errorf(ErrNotFound, "no session is named %q, and the store is empty: start one with `stepwind new NAME`, or try `stepwind demo`", name))
 	}
 	if near := nearNames(name, all); len(near) > 0 {
-		return Errorf(ErrNotFound, "no session is named %q: did you mean %s?", name, strings.Join(near, " or "))
+		return ReasonNoSession.Mark(Errorf(ErrNotFound, "no session is named %q: did you mean %s?", name, strings.Join(near, " or ")))
 	}
-	return Errorf(ErrNotFound, "no session is named %q: `stepwind list` shows them all", name)
+	return ReasonNoSession.Mark(Errorf(ErrNotFound, "no session is named %q: `stepwind list` shows them all", name))
 }
 
 func nearNames(name string, all []Session) []string {

@@ -2,10 +2,8 @@ package api
 
 import (
 	"encoding/json"
-	"errors"
 	"net/http"
 
-	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 )
 
@@ -79,42 +77,4 @@ type Message struct {
 	Event  *Event          `json:"event,omitempty"`
 	Result json.RawMessage `json:"result,omitempty"`
 	Error  *Error          `json:"error,omitempty"`
-}
-
-// Error is a failure as it travels. It keeps its class, for errors.Is.
-type Error struct {
-	// Code is not_found, conflict, invalid or failed, and over TCP also unauthorized or forbidden.
-	Code    string `json:"code"`
-	Message string `json:"message"`
-}
-
-var classes = []struct {
-	code   string
-	class  error
-	status int
-}{
-	{"not_found", sessions.ErrNotFound, http.StatusNotFound},
-	{"conflict", sessions.ErrConflict, http.StatusConflict},
-	{"invalid", sessions.ErrInvalid, http.StatusBadRequest},
-}
-
-// NewError returns an error's wire form and its HTTP status.
-func NewError(err error) (*Error, int) {
-	for _, c := range classes {
-		if errors.Is(err, c.class) {
-			return &Error{c.code, err.Error()}, c.status
-		}
-	}
-	return &Error{"failed", err.Error()}, http.StatusInternalServerError
-}
-
-func (e *Error) Error() string { return e.Message }
-
-func (e *Error) Unwrap() error {
-	for _, c := range classes {
-		if c.code == e.Code {
-			return c.class
-		}
-	}
-	return nil
 }

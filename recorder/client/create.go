@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/stepwind/stepwind/recorder"
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/internal/storedir"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 )
@@ -53,7 +53,7 @@ func (c *Client) nameImage(ctx context.Context, local Local, request *api.NewSes
 		if c.server != nil {
 			return sessions.Errorf(sessions.ErrInvalid, "a kernel cannot be sent to a server: leave out --kernel, or start the session on the server's host")
 		}
-		if request.Kernel, err = recorder.AddKernel(c.daemon.store, local.Kernel); err != nil {
+		if request.Kernel, err = storedir.AddKernel(c.daemon.store, local.Kernel); err != nil {
 			return err
 		}
 	}
@@ -70,7 +70,7 @@ func (c *Client) findImage(ctx context.Context, ref string, listener api.Listene
 	if c.server != nil {
 		return ref, nil
 	}
-	img, err := recorder.Images(c.daemon.store).Resolve(ctx, ref, listener.Notice)
+	img, err := storedir.Images(c.daemon.store).Resolve(ctx, ref, listener.Notice)
 	if err != nil {
 		return "", err
 	}

@@ -26,7 +26,7 @@ func (s *Store) StepByKey(key Key) (*sessions.Step, error) {
 	case err != nil:
 		return nil, err
 	case digest != key.Digest:
-		return nil, sessions.Errorf(sessions.ErrConflict, "the idempotency key %q was used for a different request, which made step %s: give each step a key of its own", key.Name, id)
+		return nil, sessions.ReasonKeyReused.Mark(sessions.Errorf(sessions.ErrConflict, "the idempotency key %q was used for a different request, which made step %s: give each step a key of its own", key.Name, id))
 	}
 	step, err := s.Step(id)
 	return &step, err

@@ -42,7 +42,7 @@ func findSession(q querier, name string) (sessions.Session, error) {
 		return sessions.Session{}, err
 	}
 	if len(found) == 0 {
-		return sessions.Session{}, sessions.Errorf(sessions.ErrNotFound, "no session is named %q", name)
+		return sessions.Session{}, sessions.ReasonNoSession.Mark(sessions.Errorf(sessions.ErrNotFound, "no session is named %q", name))
 	}
 	return found[0], nil
 }
@@ -56,7 +56,7 @@ func checkFree(q querier, name string) error {
 	}
 	taken, err := nameTaken(q, name)
 	if err == nil && taken {
-		err = sessions.Errorf(sessions.ErrConflict, "a session named %q already exists: choose another name, or delete it with `stepwind rm %s`", name, name)
+		err = sessions.ReasonNameTaken.Mark(sessions.Errorf(sessions.ErrConflict, "a session named %q already exists: choose another name, or delete it with `stepwind rm %s`", name, name))
 	}
 	return err
 }

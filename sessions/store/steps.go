@@ -88,7 +88,7 @@ func (s *Store) Steps(head string, from, to int) ([]sessions.Step, error) {
 func byNumber(a, b sessions.Step) int { return a.Number - b.Number }
 
 func noStep(id string) error {
-	return sessions.Errorf(sessions.ErrNotFound, "no step has the id %q", id)
+	return sessions.ReasonNoStep.Mark(sessions.Errorf(sessions.ErrNotFound, "no step has the id %q", id))
 }
 
 // NewStep is a step to be stored.
@@ -105,7 +105,7 @@ func (tx *Tx) Append(sessionID string, step NewStep) (sessions.Step, error) {
 	var head string
 	err := tx.sql.QueryRow(`SELECT head, number + 1 FROM sessions JOIN steps ON steps.id = head WHERE sessions.id = ?`, sessionID).Scan(&head, &step.Number)
 	if isNoRows(err) {
-		return sessions.Step{}, sessions.Errorf(sessions.ErrNotFound, "the session was deleted")
+		return sessions.Step{}, sessions.ReasonNoSession.Mark(sessions.Errorf(sessions.ErrNotFound, "the session was deleted"))
 	} else if err != nil {
 		return sessions.Step{}, err
 	}
