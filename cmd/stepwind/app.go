@@ -2,11 +2,13 @@ package main
 
 import (
 	"os"
+	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/stepwind/stepwind/recorder"
 	"github.com/stepwind/stepwind/recorder/client"
+	"github.com/stepwind/stepwind/recorder/service"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/store"
 	"github.com/stepwind/stepwind/vmm/image"
@@ -22,6 +24,8 @@ type app struct {
 	given   client.Server
 	running string
 
+	// opening guards openStore, which the client may ask for from any goroutine.
+	opening    sync.Mutex
 	openStore  *store.Store
 	openClient *client.Client
 	openReader *client.Reader
@@ -51,6 +55,8 @@ func (a *app) dir() (string, error) {
 }
 
 func (a *app) store() (*store.Store, error) {
+	a.opening.Lock()
+	defer a.opening.Unlock()
 	if a.openStore != nil {
 		return a.openStore, nil
 	}
@@ -59,19 +65,6 @@ func (a *app) store() (*store.Store, error) {
 		a.openStore, err = store.Open(dir)
 	}
 	return a.openStore, err
-}
-
-// recordings are a store's exact contents, here or on a server.
-type recordings interface {
-	sessions.Reader
-	sessions.Searcher
-}
-
-func (a *app) recordings() (recordings, error) {
-	if a.remote() {
-		return a.remoteReader()
-	}
-	return a.store()
 }
 
 // reader is for looking, which needs no daemon.
@@ -113,7 +106,7 @@ func (a *app) localClient() (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return client.New(dir, client.Options{Program: program})
+	return client.New(dir, client.Options{Program: program, Reads: service.ForStore(a.store)})
 }
 
 // resolve finds the step that a ref names.
@@ -127,6 +120,8 @@ func (a *app) resolve(ref string) (sessions.Reader, sessions.Position, error) {
 }
 
 func (a *app) close() error {
+	a.opening.Lock()
+	defer a.opening.Unlock()
 	if a.openStore == nil {
 		return nil
 	}

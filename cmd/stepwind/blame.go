@@ -8,8 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stepwind/stepwind/diffview"
-	"github.com/stepwind/stepwind/diffview/provenance"
 	"github.com/stepwind/stepwind/diffview/termtext"
+	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 )
 
@@ -24,67 +25,35 @@ workspace as it was copied in, and a dash marks a line that no recorded step wro
   stepwind blame fix src/app.py --json | jq '.lines[41].step'`,
 		Args:              takes("REF", "PATH"),
 		ValidArgsFunction: a.completeRefs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			reader, at, err := a.resolve(args[0])
-			if err != nil {
-				return err
-			}
-			blamed, err := provenance.Blame(command.Context(), reader, at, args[1])
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
+			blamed, err := api.BlameRoute.Call(command.Context(), c, args[0], api.Blame{Path: args[1], Reveal: a.masking.reveal}, a.notices())
 			if err != nil {
 				return err
 			}
 			if blamed.Notice != "" {
 				a.say(blamed.Notice)
 			}
-			return a.print(newBlameView(blamed), func(p *page) { p.blame(blamed) })
-		},
+			return a.print(blamed, func(p *page) { p.blame(blamed) })
+		}),
 	}
 }
 
-type blameView struct {
-	Path  string     `json:"path"`
-	Lines []lineView `json:"lines"`
-}
-
-type lineView struct {
-	Line       int    `json:"line"`
-	Step       *int   `json:"step"`
-	Text       string `json:"text"`
-	TextBase64 []byte `json:"text_base64,omitempty"`
-	From       string `json:"from,omitempty"`
-}
-
-func newBlameView(blamed provenance.Blamed) blameView {
-	view := blameView{blamed.Path, make([]lineView, len(blamed.Lines))}
-	for i, line := range blamed.Lines {
-		v := &view.Lines[i]
-		v.Line = i + 1
-		if v.Text, v.TextBase64 = jsonview.Text(line.Text); line.Step != nil {
-			v.Step = &line.Step.Number
-		}
-		if line.Path != blamed.Path {
-			v.From = line.Path
-		}
-	}
-	return view
-}
-
-func (p *page) blame(blamed provenance.Blamed) {
+func (p *page) blame(blamed jsonview.Blame) {
 	const commandWidth = 28
 	rows, commands := p.headings("STEP", "COMMAND", "LINE", ""), map[int]string{}
-	for i, line := range blamed.Lines {
+	for _, step := range blamed.Steps {
+		commands[step.Step] = termtext.Fit(termtext.Line(cmp.Or(diffview.OneLine(exact(step.Command, step.CommandBase64)), "(start)")), commandWidth)
+	}
+	for _, line := range blamed.Lines {
 		step, command := "   -", ""
 		if line.Step != nil {
-			number := line.Step.Number
-			if commands[number] == "" {
-				commands[number] = termtext.Fit(termtext.Line(cmp.Or(diffview.OneLine(line.Step.Command), "(start)")), commandWidth)
-			}
-			if step, command = fmt.Sprintf("%4d", number), commands[number]; number > 0 {
+			step, command = fmt.Sprintf("%4d", *line.Step), commands[*line.Step]
+			if *line.Step > 0 {
 				step = p.paint(yellow, step)
 			}
 		}
-		text := termtext.Line(strings.ReplaceAll(line.Text, "\t", "    "))
-		rows = append(rows, []string{step, p.paint(dim, command), p.paint(dim, fmt.Sprintf("%4d", i+1)), text})
+		text := termtext.Line(strings.ReplaceAll(exact(line.Text, line.TextBase64), "\t", "    "))
+		rows = append(rows, []string{step, p.paint(dim, command), p.paint(dim, fmt.Sprintf("%4d", line.Line)), text})
 	}
 	p.width = 0 // a file's lines are never cut
 	p.table(rows)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -43,7 +42,7 @@ Memory snapshots are left out unless you ask, since they can hold any secret tha
 			if path == "-" && (a.json || isTerminal(a.stdout)) {
 				return usagef("-o - writes the bundle to standard output, which must be a pipe or a file, without --json")
 			}
-			export, err := a.prepareExport(command.Context(), names, options)
+			export, err := s.Prepare(command.Context(), names, options)
 			if err != nil {
 				return err
 			}
@@ -75,11 +74,4 @@ Memory snapshots are left out unless you ask, since they can hold any secret tha
 	command.Flags().BoolVar(&options.WithMemory, "with-memory", false, "include memory snapshots, with whatever secrets they hold")
 	command.Flags().BoolVar(&options.AllowSecrets, "allow-secrets", false, "write the bundle although it holds secrets, or what looks like credentials")
 	return command
-}
-
-func (a *app) prepareExport(ctx context.Context, names []string, options transfer.ExportOptions) (*transfer.Export, error) {
-	if a.remote() {
-		return a.openReader.Prepare(ctx, names, options)
-	}
-	return transfer.Prepare(ctx, a.openStore, names, options)
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/client"
-	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 )
 
@@ -128,7 +127,7 @@ func (a *app) continueCommand() *cobra.Command {
 }
 
 func (p *page) decidedStep(title, session string, step jsonview.Step) {
-	exit := p.exit(sessions.Record{ExitCode: step.ExitCode, TimedOut: step.TimedOut, Interrupted: step.Interrupted, Call: sessions.Call{Refused: step.Refused}})
+	exit := p.exit(step.Summary())
 	if step.ExitCode != nil && !step.TimedOut && !step.Interrupted && !step.Refused {
 		exit = "exit " + exit
 	}

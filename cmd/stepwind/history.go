@@ -2,13 +2,13 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
-	"github.com/stepwind/stepwind/diffview/provenance"
 	"github.com/stepwind/stepwind/diffview/termtext"
+	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 )
 
@@ -24,64 +24,43 @@ followed. A relative PATH starts at the workspace, and no machine is booted.`,
   stepwind history fix app.db --json | jq '.steps[].step'`,
 		Args:              takes("REF", "PATH"),
 		ValidArgsFunction: a.completeRefs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			return a.history(command.Context(), args[0], args[1], reads)
-		},
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
+			request := api.History{Path: args[1], Reads: reads, Reveal: a.masking.reveal}
+			if !a.json {
+				request.Limit = logTraceLimit
+			}
+			history, err := api.HistoryRoute.Call(command.Context(), c, args[0], request, a.notices())
+			if err != nil {
+				return err
+			}
+			if len(history.Steps) == 0 {
+				return a.report(history, "no step up to %s touched %s", history.Ref, history.Path)
+			}
+			return a.print(history, func(p *page) { p.history(history.Steps) })
+		}),
 	}
 	command.Flags().BoolVar(&reads, "reads", false, "also list the steps that only read it")
 	return command
 }
 
-type touchView struct {
-	Step     int            `json:"step"`
-	ID       string         `json:"id"`
-	Command  string         `json:"command"`
-	ExitCode *int           `json:"exit_code"`
-	Trace    jsonview.Trace `json:"trace"`
-}
-
-func (a *app) history(ctx context.Context, ref, name string, reads bool) error {
-	reader, at, err := a.resolve(ref)
-	if err != nil {
-		return err
+func (p *page) history(touches []jsonview.Touch) {
+	rows := p.headings("STEP", "EXIT", "COMMAND")
+	for _, touch := range touches {
+		row := []string{fmt.Sprintf("%4d", touch.Step), "", cmp.Or(p.command(touch.Summary), p.paint(dim, "(start)"))}
+		if touch.Step > 0 {
+			row[1] = p.exit(touch.Summary)
+		}
+		rows = append(rows, row)
 	}
-	touches, err := provenance.History(ctx, reader, at, name, reads)
-	if err != nil {
-		return err
-	}
-	view := struct {
-		Path  string      `json:"path"`
-		Steps []touchView `json:"steps"`
-	}{provenance.Locate(at.Session, name), make([]touchView, len(touches))}
-	paging := jsonview.Page{Limit: logTraceLimit}
-	if a.json {
-		paging = jsonview.Page{}
-	}
+	lines := p.lines(rows)
+	p.linef("%s", lines[0])
 	for i, touch := range touches {
-		step := touch.Step
-		view.Steps[i] = touchView{step.Number, step.ID, step.Command, step.ExitCode, jsonview.TraceOf(touch.Trace(), paging)}
-	}
-	if len(touches) == 0 {
-		return a.report(view, "no step up to %s touched %s", at, view.Path)
-	}
-	return a.print(view, func(p *page) {
-		rows := p.headings("STEP", "EXIT", "COMMAND")
-		for _, touch := range touches {
-			row := []string{fmt.Sprintf("%4d", touch.Step.Number), p.exit(touch.Step.Record), cmp.Or(p.command(touch.Step), p.paint(dim, "(start)"))}
-			if rows = append(rows, row); touch.Step.Number == 0 {
-				row[1] = ""
-			}
+		more := touch.Trace.NextOffset > 0
+		touch.Trace.NextOffset = 0 // show pages through the whole step, not through this part of it
+		p.linef("%s", lines[i+1])
+		p.trace("      ", touch.Trace, "")
+		if all := touch.Trace.Totals; more {
+			p.linef("      … of %s", termtext.Count(all.Created+all.Modified+all.Deleted+all.Renamed+all.Read, "path"))
 		}
-		for i, line := range p.lines(rows) {
-			if p.linef("%s", line); i == 0 {
-				continue
-			}
-			trace := view.Steps[i-1].Trace
-			more := trace.NextOffset > 0
-			trace.NextOffset = 0 // show pages through the whole step, not through this part of it
-			if p.trace("      ", trace, ""); more {
-				p.linef("      … of %s", termtext.Count(len(touches[i-1].Changes)+len(touches[i-1].Read), "path"))
-			}
-		}
-	})
+	}
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/recorder"
 	"github.com/stepwind/stepwind/recorder/client"
-	"github.com/stepwind/stepwind/sessions/jsonview"
 	"github.com/stepwind/stepwind/vmm/image"
 )
 
@@ -54,15 +53,11 @@ func (a *app) imageListCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "list", Short: "List the store's images", Example: "  stepwind image list --json", Args: takes(),
 		RunE: with(a.client, func(command *cobra.Command, _ []string, c *client.Client) error {
-			list := a.imageFiles().List
-			if a.remote() {
-				list = func() ([]image.Summary, error) { return c.Images(command.Context()) }
-			}
-			all, err := list()
+			all, err := c.Images(command.Context())
 			if err != nil {
 				return err
 			}
-			return a.print(jsonview.List(all), func(p *page) {
+			return a.print(all, func(p *page) {
 				rows := p.headings("ID", "SIZE", "ADDED", "NAMES")
 				for _, summary := range all {
 					rows = append(rows, []string{image.ShortID(summary.ID), termtext.Bytes(summary.Size), humanize.Time(summary.Added), termtext.Line(strings.Join(summary.Refs, ", "))})

@@ -72,27 +72,15 @@ A file from "stepwind bundle" is verified, and refused whole if any of it is dam
 // importFiles imports and prints the warnings. It returns at least one session, or an error.
 func (a *app) importFiles(ctx context.Context, paths []string, options importer.Options, bundles bundle.Archive) ([]importer.Imported, error) {
 	options.Stdin = a.stdin
-	report, err := a.importInto(ctx, paths, options, bundles)
+	into, err := a.recordings()
+	if err != nil {
+		return nil, err
+	}
+	report, err := into.Import(ctx, paths, options, bundles)
 	for _, warning := range report.Warnings {
 		a.say("warning: " + warning)
 	}
 	return report.Sessions, err
-}
-
-func (a *app) importInto(ctx context.Context, paths []string, options importer.Options, bundles bundle.Archive) (importer.Report, error) {
-	if a.remote() {
-		c, err := a.client()
-		if err != nil {
-			return importer.Report{}, err
-		}
-		return c.Import(ctx, paths, options, bundles)
-	}
-	s, err := a.store()
-	if err != nil {
-		return importer.Report{}, err
-	}
-	options.Archives = []importer.Archive{bundles}
-	return importer.Import(ctx, s, paths, options)
 }
 
 // importNamedFiles imports the arguments that are files and not refs, and returns refs for them all.

@@ -20,7 +20,7 @@ const logTraceLimit = 20
 const findingsLimit = 10
 
 func (a *app) logCommand() *cobra.Command {
-	var withTrace bool
+	var withTrace, brief bool
 	command := &cobra.Command{
 		Use:   "log SESSION",
 		Short: "List a session's steps",
@@ -31,9 +31,16 @@ created (+), modified (~), deleted (-) and renamed (>).`,
   stepwind log fix --json | jq '.steps[] | select(.exit_code != 0) | .command'`,
 		Args:              takes("SESSION"),
 		ValidArgsFunction: a.completeRefs(1),
-		RunE:              func(_ *cobra.Command, args []string) error { return a.log(args[0], withTrace) },
+		RunE: func(_ *cobra.Command, args []string) error {
+			if brief && a.json {
+				return a.logSummary(args[0])
+			}
+			return a.log(args[0], withTrace)
+		},
 	}
 	command.Flags().BoolVar(&withTrace, "trace", false, "show the files, processes and ports of each step")
+	command.Flags().BoolVar(&brief, "summary", false, "with --json, leave out each step's output and trace")
+	command.MarkFlagsMutuallyExclusive("trace", "summary")
 	return command
 }
 
@@ -68,7 +75,8 @@ func (a *app) log(ref string, withTrace bool) error {
 		}
 		rows := p.headings("STEP", "EXIT", "TIME", "FILES", "COMMAND")
 		for _, step := range steps {
-			rows = append(rows, []string{fmt.Sprintf("%4d", step.Number), p.exit(step.Record), duration(step.Record), p.counts(step.Counts), p.command(step)})
+			summary := jsonview.Summarize(step)
+			rows = append(rows, []string{fmt.Sprintf("%4d", step.Number), p.exit(summary), duration(step.Record), p.counts(summary.Totals), p.command(summary)})
 		}
 		for i, line := range p.lines(rows) {
 			if p.linef("%s", line); i > 0 {
@@ -77,6 +85,19 @@ func (a *app) log(ref string, withTrace bool) error {
 			}
 		}
 	})
+}
+
+func (a *app) logSummary(ref string) error {
+	reader, at, err := a.resolve(ref)
+	if err != nil {
+		return err
+	}
+	at.Session.Head, at.Session.Steps = at.Step.ID, at.Step.Number
+	timeline, err := jsonview.NewTimeline(reader, at.Session, 1, at.Step.Number)
+	if err != nil {
+		return err
+	}
+	return a.printJSON(timeline)
 }
 
 func (p *page) sessionHeading(session sessions.Session) {
@@ -93,21 +114,21 @@ func (p *page) sessionHeading(session sessions.Session) {
 	}
 }
 
-func (p *page) exit(step sessions.Record) string {
+func (p *page) exit(step jsonview.Summary) string {
 	text := "?"
 	switch {
 	case step.TimedOut:
 		text = "timeout"
 	case step.Interrupted:
 		text = "interrupted"
-	case step.Call.Refused:
+	case step.Refused:
 		text = "refused"
 	case step.ExitCode != nil:
 		text = fmt.Sprint(*step.ExitCode)
-	case step.Failed():
+	case step.Failed:
 		text = "failed"
 	}
-	if step.Failed() {
+	if step.Failed {
 		return p.paint(red, text)
 	}
 	return text
@@ -120,7 +141,7 @@ func duration(step sessions.Record) string {
 	return termtext.Duration(step.Duration)
 }
 
-func (p *page) counts(counts sessions.Counts) string {
+func (p *page) counts(counts jsonview.Totals) string {
 	var parts []string
 	for op, count := range []int{counts.Created, counts.Modified, counts.Deleted, counts.Renamed} {
 		if count > 0 {
@@ -130,7 +151,7 @@ func (p *page) counts(counts sessions.Counts) string {
 	return strings.Join(parts, " ")
 }
 
-func (p *page) command(step sessions.Step) string {
+func (p *page) command(step jsonview.Summary) string {
 	var labels []string
 	for _, tag := range step.Tags {
 		labels = append(labels, p.paint(yellow, "@"+termtext.Line(tag)))
@@ -138,7 +159,7 @@ func (p *page) command(step sessions.Step) string {
 	if lang := cmp.Or(step.Lang, "sh"); lang != "sh" {
 		labels = append(labels, p.paint(dim, termtext.Line(lang)+":"))
 	}
-	return strings.Join(append(labels, termtext.Line(diffview.OneLine(step.Command))), " ")
+	return strings.Join(append(labels, termtext.Line(diffview.OneLine(exact(step.Command, step.CommandBase64)))), " ")
 }
 
 // notes prints what people and the recorder have said about a step.

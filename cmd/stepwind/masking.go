@@ -37,9 +37,11 @@ func (m *masking) over(reader sessions.Reader) sessions.Reader {
 	return m.view
 }
 
+const maskedNotice = "secrets are masked with stars; --reveal gives the exact bytes"
+
 // sayIfMasked follows output that could be taken for the exact bytes.
 func (a *app) sayIfMasked() {
 	if view, ok := a.masking.view.(interface{ HasMasked() bool }); ok && view.HasMasked() {
-		a.say("secrets are masked with stars; --reveal gives the exact bytes")
+		a.say(maskedNotice)
 	}
 }

@@ -1,17 +1,18 @@
 package main
 
 import (
+	"bufio"
 	"context"
+	"encoding/json"
 	"errors"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/stepwind/stepwind/diffview"
-	"github.com/stepwind/stepwind/diffview/patch"
 	"github.com/stepwind/stepwind/diffview/termtext"
+	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/sessions"
-	"github.com/stepwind/stepwind/sessions/jsonview"
 )
 
 func (a *app) patchCommand() *cobra.Command {
@@ -26,62 +27,44 @@ renames. Whatever is left out is reported on standard error.`,
   stepwind patch fix@3 fix@7 --path src > fix.patch`,
 		Args:              takes("REF", "[REF]"),
 		ValidArgsFunction: a.completeRefs(2),
-		RunE:              func(command *cobra.Command, args []string) error { return a.patch(command.Context(), args, options) },
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
+			request := api.Patch{
+				Strict: options.Strict, Ignore: options.Ignore, Paths: options.Paths,
+				Reveal: a.masking.reveal, MaskCredentials: isTerminal(a.stdout), Stream: !a.json,
+			}
+			if len(args) == 2 {
+				request.From = args[0]
+			}
+			return a.patch(command.Context(), c, args[len(args)-1], request)
+		}),
 	}
 	addViewFlags(command.Flags(), &options, "include caches")
 	return command
 }
 
-type patchJSON struct {
-	Patch       string           `json:"patch"`
-	PatchBase64 []byte           `json:"patch_base64,omitempty"`
-	Files       int              `json:"files"`
-	Omitted     []string         `json:"omitted"`
-	LeftOut     diffview.LeftOut `json:"left_out"`
-}
-
-func (a *app) patch(ctx context.Context, refs []string, options diffview.Options) error {
-	a.masking.asData = !isTerminal(a.stdout)
-	defer a.sayIfMasked()
-	reader, at, err := a.resolveAll(refs)
-	if err != nil {
+func (a *app) patch(ctx context.Context, c *client.Client, ref string, request api.Patch) error {
+	guest := guestWriter(a.stdout)
+	out, listener := bufio.NewWriter(guest), a.notices()
+	listener.Output = func(chunk sessions.Chunk) { _, _ = out.Write(chunk.Data) } // Flush reports it
+	patched, err := api.PatchRoute.Call(ctx, c, ref, request, listener)
+	if err = errors.Join(err, out.Flush(), guest.Close()); err != nil {
 		return err
 	}
-	from, to := at[0], at[len(at)-1]
-	if len(at) == 1 {
-		if from, err = sessions.Resolve(reader, to.Session.Ref(0)); err != nil {
-			return err
-		}
+	if patched.Masked {
+		defer a.say(maskedNotice)
 	}
-	state, err := diffview.WorkspaceChanges(ctx, reader, from, to, options)
-	if err != nil {
-		return err
-	}
-	workspace := to.Session.Config.WorkDir
 	if a.json {
-		var text strings.Builder
-		summary, err := patch.Write(ctx, &text, reader, workspace, state.Changes)
-		if err != nil {
-			return err
-		}
-		out := patchJSON{Files: summary.Files, Omitted: jsonview.List(summary.Omitted), LeftOut: state.LeftOut}
-		out.Patch, out.PatchBase64 = jsonview.Text(text.String())
-		return a.printJSON(out)
+		return a.printJSON(patched)
 	}
-
-	out := guestWriter(a.stdout)
-	summary, err := patch.Write(ctx, out, reader, workspace, state.Changes)
-	if err = errors.Join(err, out.Close()); err != nil {
-		return err
+	var leftOut diffview.LeftOut
+	if json.Unmarshal(patched.LeftOut, &leftOut) == nil && leftOut.String() != "" {
+		a.say("left out " + leftOut.String())
 	}
-	if leftOut := state.LeftOut.String(); leftOut != "" {
-		a.say("left out " + leftOut)
-	}
-	if omitted := summary.Omitted; len(omitted) > 0 {
+	if omitted := patched.Omitted; len(omitted) > 0 {
 		a.sayf("left out %s that git cannot express, such as %s", termtext.Count(len(omitted), "change"), omitted[0])
 	}
-	if summary.Files == 0 {
-		a.sayf("the patch from %s to %s is empty", from, to)
+	if patched.Files == 0 {
+		a.sayf("the patch from %s to %s is empty", patched.From, patched.To)
 	}
 	return nil
 }

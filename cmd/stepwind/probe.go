@@ -2,21 +2,22 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/stepwind/stepwind/diffview/termtext"
+	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/bisect"
 	"github.com/stepwind/stepwind/recorder/client"
+	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/jsonview"
 )
 
 func (a *app) probeCommand() *cobra.Command {
-	var f stretchFlags
-	var everyStep bool
-	var jobs int
+	var f checkFlags
+	var request api.Probe
 	command := &cobra.Command{
 		Use:   "probe SESSION -- CMD",
 		Short: "Draw where a check passes and fails along a session",
@@ -30,52 +31,48 @@ CMD runs as it does for bisect: in throwaway forks, with 0 for a pass and 125 fo
 		Args:              takes("SESSION", "CMD..."),
 		ValidArgsFunction: a.completeRefs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			if jobs < 1 {
+			if request.Jobs < 1 {
 				return usagef("--jobs takes a number from 1 up")
 			}
-			return a.withSearch(command, args, f, func(ctx context.Context, search bisect.Search) error {
-				course, err := search.Probe(ctx, everyStep, jobs)
+			return a.withCheck(command, args, f, func(c *client.Client, check api.Check, session sessions.Session) error {
+				request.Check = check
+				probed, err := api.ProbeRoute.Call(command.Context(), c, args[0], request, a.checkListener())
 				if err != nil {
 					return err
 				}
-				return a.print(newCourseView(course), func(p *page) { p.course(search, course) })
+				if a.json {
+					return a.printJSON(probed)
+				}
+				timeline, err := api.StepsRoute.Call(command.Context(), c, session.ID, api.Range{From: probed.From, Limit: probed.To - probed.From + 1}, a.notices())
+				if err != nil {
+					return err
+				}
+				return a.printText(func(p *page) { p.course(timeline, probed) })
 			})
 		},
 	}
 	flags := command.Flags()
-	flags.StringVar(&f.first, "from", "0", "the first `STEP` to check: a number or a tag")
-	flags.StringVar(&f.last, "to", "", "the last `STEP` to check (default the head)")
-	flags.BoolVar(&everyStep, "all", false, "also check the steps whose traces show no change")
-	flags.IntVarP(&jobs, "jobs", "j", client.DefaultJobs(), "run `N` checks at once")
+	flags.StringVar((*string)(&request.From), "from", "0", "the first `STEP` to check: a number or a tag")
+	flags.StringVar((*string)(&request.To), "to", "", "the last `STEP` to check (default the head)")
+	flags.BoolVar(&request.All, "all", false, "also check the steps whose traces show no change")
+	flags.IntVarP(&request.Jobs, "jobs", "j", client.DefaultJobs(), "run `N` checks at once")
 	f.addTo(flags)
 	return command
 }
 
-type courseView struct {
-	Summary string      `json:"summary"`
-	Fixed   []int       `json:"fixed_at"`
-	Broken  []int       `json:"broken_at"`
-	Probes  int         `json:"probes"`
-	Trials  []trialView `json:"trials"`
-}
-
-func newCourseView(course bisect.Course) courseView {
-	view := courseView{course.Summary(), []int{}, []int{}, len(course), newTrialViews(course)}
-	for _, turn := range course.Turns() {
-		if turn.Verdict == bisect.Pass {
-			view.Fixed = append(view.Fixed, turn.Step.Number)
-		} else {
-			view.Broken = append(view.Broken, turn.Step.Number)
-		}
-	}
-	return view
-}
-
 var verdictStyles = map[bisect.Verdict]style{bisect.Pass: green, bisect.Fail: red, bisect.Skip: yellow}
 
-func (p *page) course(search bisect.Search, course bisect.Course) {
-	p.linef("%s: %s (%s)\n", p.paint(bold, search.Last.Session.Name), course.Summary(), termtext.Count(len(course), "probe"))
-	p.strip(course, search.First, search.Last.Step.Number)
+func (p *page) course(timeline jsonview.Timeline, probed api.Probed) {
+	var course bisect.Course
+	for _, checked := range probed.Trials {
+		course = append(course, bisect.TrialOf(checked))
+	}
+	steps := map[string]jsonview.Summary{}
+	for _, step := range timeline.Steps { // step 0 is not among them, and is shown as the start
+		steps[step.ID] = step
+	}
+	p.linef("%s: %s (%s)\n", p.paint(bold, timeline.Session.Name), probed.Summary, termtext.Count(probed.Probes, "probe"))
+	p.strip(course, probed.From, probed.To)
 
 	turns, rows := course.Turns(), p.headings("STEP", "CHECK", "", "FILES", "COMMAND")
 	for _, trial := range course {
@@ -85,7 +82,7 @@ func (p *page) course(search bisect.Search, course bisect.Course) {
 		}
 		rows = append(rows, []string{
 			fmt.Sprintf("%4d", trial.Step.Number), p.paint(verdictStyles[trial.Verdict], string(trial.Verdict)), event,
-			p.counts(trial.Step.Counts), cmp.Or(p.command(trial.Step), p.paint(dim, "(start)")),
+			p.counts(steps[trial.Step.ID].Totals), cmp.Or(p.command(steps[trial.Step.ID]), p.paint(dim, "(start)")),
 		})
 	}
 	p.linef("")

@@ -52,7 +52,7 @@ Memory snapshots are left out unless you ask, since they can hold any secret tha
 			if err != nil {
 				return err
 			}
-			pushed, err := a.push(command.Context(), r, args[1:], options)
+			pushed, err := s.Push(command.Context(), r, args[1:], options)
 			if done(); err != nil && (len(pushed.Sessions) == 0 || a.json) {
 				return err
 			}
@@ -71,13 +71,6 @@ Memory snapshots are left out unless you ask, since they can hold any secret tha
 	flags.BoolVar(&options.WithMemory, "with-memory", false, "include memory snapshots, with whatever secrets they hold")
 	flags.BoolVar(&options.AllowSecrets, "allow-secrets", false, "send the sessions even if they hold a secret, or what looks like a credential")
 	return command
-}
-
-func (a *app) push(ctx context.Context, to *remote.Remote, names []string, options remote.PushOptions) (remote.Pushed, error) {
-	if a.remote() {
-		return a.openClient.Push(ctx, to, names, options)
-	}
-	return to.Push(ctx, a.openStore, names, options)
 }
 
 func (a *app) pullCommand() *cobra.Command {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/jsonview"
 )
 
 func (a *app) searchCommand() *cobra.Command {
@@ -105,7 +106,7 @@ func (a *app) search(ctx context.Context, searcher sessions.Searcher, query sess
 }
 
 func (p *page) hit(hit sessions.Hit) {
-	p.table(table{{p.paint(bold, hit.String()), cmp.Or(p.command(hit.Step), p.paint(dim, "(start)"))}})
+	p.table(table{{p.paint(bold, hit.String()), cmp.Or(p.command(jsonview.Summarize(hit.Step)), p.paint(dim, "(start)"))}})
 	var rows table
 	for _, match := range hit.Matches {
 		safe := func(text string) string { return termtext.Line(strings.ReplaceAll(text, "\t", " ")) }

@@ -107,10 +107,7 @@ Programs on this machine can use the daemon's private socket instead: see ` + "`
   curl -H "Authorization: Bearer $(cat ~/.local/share/stepwind/api.token)" http://127.0.0.1:7337/v1/sessions
   stepwind serve --listen 0.0.0.0:7337 --tls-cert cert.pem --tls-key key.pem`,
 		Args: takes(),
-		RunE: with(a.client, func(command *cobra.Command, _ []string, c *client.Client) error {
-			if a.remote() {
-				return a.needsStore()
-			}
+		RunE: with(a.localClient, func(command *cobra.Command, _ []string, c *client.Client) error {
 			return a.listen(command.Context(), flags, "", c.Proxy())
 		}),
 	}

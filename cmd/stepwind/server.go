@@ -41,14 +41,6 @@ func (a *app) connect() (*client.Client, error) {
 	return c, err
 }
 
-func (a *app) remoteReader() (*client.Reader, error) {
-	c, err := a.client()
-	if err == nil && a.openReader == nil {
-		a.openReader = c.NewReader()
-	}
-	return a.openReader, err
-}
-
 // needsStore is how any command refuses a server, merely by asking for the store.
 func (a *app) needsStore() error {
 	return fmt.Errorf("`%s` works on the store's own directory, so it cannot go through a server: run it on the server's host, or name a store here with --store DIR", a.running)

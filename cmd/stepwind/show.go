@@ -90,7 +90,7 @@ func (p *page) step(at sessions.Position, view jsonview.Step) {
 	}
 	add("tags", termtext.Line(strings.Join(step.Tags, ", ")))
 	if step.Kind != sessions.KindStart {
-		add("exit", p.exit(step.Record))
+		add("exit", p.exit(jsonview.Summarize(step)))
 	}
 	if !step.Started.IsZero() {
 		add("started", step.Started.Local().Format(time.DateTime))

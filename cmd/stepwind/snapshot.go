@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"math"
 	"strings"
 
@@ -9,10 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stepwind/stepwind/diffview/termtext"
-	"github.com/stepwind/stepwind/recorder"
 	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/sessions/jsonview"
-	"github.com/stepwind/stepwind/sessions/store"
 )
 
 func (a *app) snapshotCommand() *cobra.Command {
@@ -30,7 +27,7 @@ KEPT says why gc would never drop it.`,
   stepwind snapshot list fix --json`,
 		ValidArgsFunction: a.completeRefs(math.MaxInt),
 		RunE: with(a.client, func(command *cobra.Command, names []string, c *client.Client) error {
-			costs, err := a.snapshotCosts(command.Context(), c, names)
+			costs, err := c.Snapshots(command.Context(), names)
 			if err != nil {
 				return err
 			}
@@ -51,17 +48,6 @@ KEPT says why gc would never drop it.`,
 			})
 		}),
 	}
-}
-
-func (a *app) snapshotCosts(ctx context.Context, c *client.Client, names []string) ([]store.SnapshotCost, error) {
-	if a.remote() {
-		return c.Snapshots(ctx, names)
-	}
-	s, err := a.store()
-	if err != nil {
-		return nil, err
-	}
-	return recorder.SnapshotCosts(ctx, s, names)
 }
 
 func (a *app) snapshotDeleteCommand() *cobra.Command {

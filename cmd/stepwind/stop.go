@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stepwind/stepwind/diffview/termtext"
+	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/client"
 )
 
@@ -17,7 +18,7 @@ background jobs included. A running step is waited for.`,
 		Args:              takes("SESSION"),
 		ValidArgsFunction: a.completeRefs(1),
 		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
-			session, err := c.Stop(command.Context(), args[0])
+			session, err := api.StopRoute.Call(command.Context(), c, args[0], api.None{}, a.notices())
 			if err != nil {
 				return err
 			}
@@ -36,7 +37,7 @@ func (a *app) rmCommand() *cobra.Command {
 		Args:              takes("SESSION"),
 		ValidArgsFunction: a.completeRefs(1),
 		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
-			session, err := c.Remove(command.Context(), args[0])
+			session, err := api.RemoveRoute.Call(command.Context(), c, args[0], api.None{}, a.notices())
 			if err != nil {
 				return err
 			}

@@ -11,7 +11,7 @@ import (
 // The routes for breakpoints.
 var (
 	// BreakpointsRoute lists the sessions that are paused, have conditions or hold a call.
-	BreakpointsRoute = looks(Route[None, []Breakpoints]{http.MethodGet, "/v1/breakpoints"})
+	BreakpointsRoute = readOnly(Route[None, []Breakpoints]{http.MethodGet, "/v1/breakpoints"})
 	// PauseRoute holds a session's calls, from the next one on.
 	PauseRoute = Route[Pause, Breakpoints]{http.MethodPost, "/v1/sessions/{session}/pause"}
 	// BreakRoute adds a condition on which to pause.

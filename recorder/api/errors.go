@@ -1,6 +1,7 @@
 package api
 
 import (
+	"encoding/json"
 	"errors"
 	"net/http"
 
@@ -34,6 +35,10 @@ const (
 	ReasonNoUpload Reason = "no_upload"
 	// ReasonNotHeld means that the session holds no call at a breakpoint, or not the one that was named.
 	ReasonNotHeld Reason = "not_held"
+	// ReasonNoFirstBad means that a bisect's check does not fail at the end, or was not seen to pass before it.
+	ReasonNoFirstBad Reason = "no_first_bad"
+	// ReasonInternal means a bug in Stepwind.
+	ReasonInternal Reason = "internal"
 	// ReasonShuttingDown means that the recorder is stopping. Another will start for the next request.
 	ReasonShuttingDown Reason = "shutting_down"
 	// ReasonNoRoute means that the recorder is older than the client.
@@ -71,6 +76,13 @@ func NewError(err error) (*Error, int) {
 		}
 	}
 	return wire, http.StatusInternalServerError
+}
+
+// Write answers a request with the failure and a status.
+func (e *Error) Write(w http.ResponseWriter, status int) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(Message{Error: e}) // fails only if the client has gone
 }
 
 func (e *Error) Error() string { return e.Message }

@@ -8,7 +8,7 @@ import (
 
 // The routes that serve an agent's harness.
 var (
-	StateRoute = looks(Route[None, HarnessState]{http.MethodGet, "/v1/refs/{ref}/state"})
+	StateRoute = readOnly(Route[None, HarnessState]{http.MethodGet, "/v1/refs/{ref}/state"})
 	ShownRoute = Route[Shown, None]{http.MethodPost, "/v1/refs/{ref}/shown"}
 )
 

@@ -247,6 +247,8 @@ type Listener struct {
 	Output func(sessions.Chunk)
 	// Held hears when the call stops at a breakpoint, and when it goes on.
 	Held func(bool)
+	// Progress hears of each run of a bisect's or a probe's check.
+	Progress func(Progress)
 }
 
 // Say passes on a notice.
@@ -260,6 +262,13 @@ func (l Listener) Say(notice string) {
 func (l Listener) Hold(held bool) {
 	if l.Held != nil {
 		l.Held(held)
+	}
+}
+
+// Report passes on progress.
+func (l Listener) Report(progress Progress) {
+	if l.Progress != nil {
+		l.Progress(progress)
 	}
 }
 

@@ -7,23 +7,14 @@ import (
 	"github.com/stepwind/stepwind/sessions/jsonview"
 )
 
-// Route is one call of the HTTP API, with the types that it takes and gives.
-// Its path has at most one variable. A read-only token may call only those that are declared with looks.
-type Route[Request, Reply any] struct {
-	Method, Path string
-}
-
-// None is a request or a reply with nothing in it.
-type None struct{}
-
 // The routes.
 var (
 	// StatusRoute lists the live machines.
-	StatusRoute = looks(Route[None, Status]{http.MethodGet, "/v1/status"})
+	StatusRoute = readOnly(Route[None, Status]{http.MethodGet, "/v1/status"})
 	// ShutdownRoute stops every machine, losing nothing, and then the daemon.
 	ShutdownRoute = Route[None, None]{http.MethodPost, "/v1/shutdown"}
 	// EventsRoute streams a Message for each event, until the client hangs up.
-	EventsRoute = looks(Route[None, None]{http.MethodGet, "/v1/events"})
+	EventsRoute = readOnly(Route[None, None]{http.MethodGet, "/v1/events"})
 
 	// UploadRoute takes a tar archive, or a bundle to import, as its body.
 	UploadRoute = Route[Bytes, Upload]{http.MethodPost, "/v1/uploads"}
@@ -62,8 +53,14 @@ var (
 
 // RequestHeader gives a request an ID, by which it can be cancelled. Hanging
 // up does not cancel a step: it runs on and is recorded. It does withdraw a
-// call that is held at a breakpoint, or queued behind one that is.
+// request that is waiting for its session, or is held at a breakpoint.
 const RequestHeader = "Stepwind-Request"
+
+// ProtocolHeader carries Protocol, both ways over TCP. A request may leave it out.
+const ProtocolHeader = "Stepwind-Protocol"
+
+// Protocol changes only when a client and a server of different builds would misread each other.
+const Protocol = "1"
 
 // StreamType, in an Accept header, asks for a reply as lines of Message.
 const StreamType = "application/x-ndjson"
@@ -73,8 +70,10 @@ type Message struct {
 	Notice string  `json:"notice,omitempty"`
 	Output *Output `json:"output,omitempty"`
 	// Held is true when the call stops at a breakpoint or behind a call that has, and false when it goes on.
-	Held   *bool           `json:"held,omitempty"`
-	Event  *Event          `json:"event,omitempty"`
-	Result json.RawMessage `json:"result,omitempty"`
-	Error  *Error          `json:"error,omitempty"`
+	Held *bool `json:"held,omitempty"`
+	// Progress is a run of a bisect's or a probe's check that has just ended.
+	Progress *Progress       `json:"progress,omitempty"`
+	Event    *Event          `json:"event,omitempty"`
+	Result   json.RawMessage `json:"result,omitempty"`
+	Error    *Error          `json:"error,omitempty"`
 }

@@ -13,12 +13,12 @@ import (
 
 // Breakpoints lists the sessions that are paused, have conditions or hold a call.
 func (c *Client) Breakpoints(ctx context.Context) ([]api.Breakpoints, error) {
-	return call(ctx, c.starting, api.BreakpointsRoute, "", api.None{}, api.Listener{})
+	return api.BreakpointsRoute.Call(ctx, c, "", api.None{}, api.Listener{})
 }
 
 // LiveBreakpoints is Breakpoints for a viewer. It never starts a daemon, and with none running nothing is held.
 func (c *Client) LiveBreakpoints(ctx context.Context) ([]api.Breakpoints, error) {
-	all, err := call(ctx, c.watching, api.BreakpointsRoute, "", api.None{}, api.Listener{})
+	all, err := api.BreakpointsRoute.Call(ctx, c.watching, "", api.None{}, api.Listener{})
 	if errors.Is(err, errNoDaemon) {
 		return nil, nil
 	}
@@ -27,38 +27,38 @@ func (c *Client) LiveBreakpoints(ctx context.Context) ([]api.Breakpoints, error)
 
 // Pause holds a session's calls, from the next one on.
 func (c *Client) Pause(ctx context.Context, session string, request api.Pause) (api.Breakpoints, error) {
-	return call(ctx, c.starting, api.PauseRoute, session, request, api.Listener{})
+	return api.PauseRoute.Call(ctx, c, session, request, api.Listener{})
 }
 
 // Break adds a condition on which to pause a session.
 func (c *Client) Break(ctx context.Context, session string, condition sessions.Condition) (api.Breakpoints, error) {
-	return call(ctx, c.starting, api.BreakRoute, session, condition, api.Listener{})
+	return api.BreakRoute.Call(ctx, c, session, condition, api.Listener{})
 }
 
 // Clear deletes conditions by ID, or with no IDs all of them.
 func (c *Client) Clear(ctx context.Context, session string, ids ...int) (api.Breakpoints, error) {
-	return call(ctx, c.starting, api.ClearRoute, session, api.Clear{IDs: ids}, api.Listener{})
+	return api.ClearRoute.Call(ctx, c, session, api.Clear{IDs: ids}, api.Listener{})
 }
 
 // Decide runs, edits or rejects a session's held call, or ends its pause.
 func (c *Client) Decide(ctx context.Context, session string, request api.Decide) (api.Decided, error) {
-	return call(ctx, c.starting, api.DecideRoute, session, request, api.Listener{})
+	return api.DecideRoute.Call(ctx, c, session, request, api.Listener{})
 }
 
 // Try runs a session's held call on a fork that is thrown away.
 func (c *Client) Try(ctx context.Context, session string, request api.Try, listener api.Listener) (jsonview.Step, error) {
-	return call(ctx, c.starting, api.TryRoute, session, request, listener)
+	return api.TryRoute.Call(ctx, c, session, request, listener)
 }
 
 // Ask puts a call that is not a step through the breakpoints. It returns a step only if that was rejected.
 func (c *Client) Ask(ctx context.Context, session string, request api.Ask, listener api.Listener) (api.Decided, error) {
-	return call(ctx, c.starting, api.AskRoute, session, request, listener)
+	return api.AskRoute.Call(ctx, c, session, request, listener)
 }
 
 // Attach keeps an owner's pauses and conditions in force until the context
 // or this process ends. The channel is closed once they no longer are.
 func (c *Client) Attach(ctx context.Context, owner string) (<-chan struct{}, error) {
-	response, err := send(ctx, c.starting, api.AttachRoute, owner, nil, nil)
+	response, err := c.starting.send(ctx, api.AttachRoute.Operation(), owner, nil, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -8,58 +8,65 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
+	"syscall"
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/query"
 	"github.com/stepwind/stepwind/sessions"
 )
 
-// call makes a streamed request, passes on what happens, and returns the result.
-func call[Request, Reply any](ctx context.Context, via *http.Client, route api.Route[Request, Reply], target string, request Request, listener api.Listener) (reply Reply, err error) {
+// link is an api.Service at the other end of an HTTP client.
+type link struct{ http *http.Client }
+
+// Perform makes a streamed request, passes on what happens, and returns the result.
+func (l link) Perform(ctx context.Context, call api.Call) (reply json.RawMessage, err error) {
 	var body []byte
-	if route.Method == http.MethodGet {
-		route = withQuery(route, request)
-	} else if body, err = json.Marshal(request); err != nil {
-		return reply, err
+	operation := call.Operation
+	if operation.Method == http.MethodGet {
+		operation = withQuery(operation, call.Request)
+	} else if body, err = json.Marshal(call.Request); err != nil {
+		return nil, err
 	}
 	// Until the recorder has the request, cancelling hangs up. After that it asks, and goes on listening.
 	connection, hangUp := context.WithCancel(context.WithoutCancel(ctx))
 	defer hangUp()
 	stayConnected := context.AfterFunc(ctx, hangUp)
 	id := rand.Text()
-	response, err := send(connection, via, route, target, bytes.NewReader(body), http.Header{"Accept": {api.StreamType}, api.RequestHeader: {id}})
+	response, err := l.send(connection, operation, call.Target, bytes.NewReader(body), http.Header{"Accept": {api.StreamType}, api.RequestHeader: {id}})
 	stayConnected()
 	if err != nil {
 		return reply, err
 	}
 	defer response.Close()
 	defer context.AfterFunc(ctx, func() {
-		if cancelled, err := send(connection, via, api.CancelRoute, id, nil, nil); err == nil {
+		if cancelled, err := l.send(connection, api.CancelRoute.Operation(), id, nil, nil); err == nil {
 			_ = cancelled.Close()
 		} else if !errors.Is(err, sessions.ErrNotFound) { // else it has just finished
 			hangUp()
 		}
 	})()
-	reply, err = receive[Reply](response, listener)
+	reply, err = receive(response, call.Listener)
 	_, _ = io.CopyN(io.Discard, response, 1) // finding the end lets the connection be used again
 	return reply, err
 }
 
 // receive reads a streamed reply.
-func receive[Reply any](response io.Reader, listener api.Listener) (reply Reply, err error) {
+func receive(response io.Reader, listener api.Listener) (json.RawMessage, error) {
 	for decoder := json.NewDecoder(response); ; {
 		var message api.Message
 		switch err := decoder.Decode(&message); {
 		case err != nil:
-			return reply, fmt.Errorf("the recorder went away before it answered (%w); `stepwind log` shows what was recorded", err)
+			return nil, wentAway(err)
 		case message.Error != nil:
-			return reply, message.Error
+			return nil, message.Error
 		case message.Result != nil:
-			err := json.Unmarshal(message.Result, &reply)
-			return reply, err
+			return message.Result, nil
+		case message.Progress != nil:
+			listener.Report(*message.Progress)
 		case message.Output != nil:
 			listener.Print(message.Output.Chunk())
 		case message.Held != nil:
@@ -70,13 +77,17 @@ func receive[Reply any](response io.Reader, listener api.Listener) (reply Reply,
 	}
 }
 
-func withQuery[Request, Reply any](route api.Route[Request, Reply], request Request) api.Route[Request, Reply] {
-	route.Path += "?" + query.Encode(request)
-	return route
+func wentAway(err error) error {
+	return api.ReasonDisconnected.Mark(fmt.Errorf("the recorder went away before it answered (%w); `stepwind log` shows what was recorded", err))
+}
+
+func withQuery(operation api.Operation, request any) api.Operation {
+	operation.Path += "?" + query.Encode(request)
+	return operation
 }
 
 // send makes a request, and returns the body of a successful response.
-func send[Request, Reply any](ctx context.Context, via *http.Client, route api.Route[Request, Reply], target string, body io.Reader, header http.Header) (io.ReadCloser, error) {
+func (l link) send(ctx context.Context, route api.Operation, target string, body io.Reader, header http.Header) (io.ReadCloser, error) {
 	path := route.Path
 	if before, rest, ok := strings.Cut(path, "{"); ok {
 		variable, after, _ := strings.Cut(rest, "}")
@@ -90,11 +101,12 @@ func send[Request, Reply any](ctx context.Context, via *http.Client, route api.R
 	if err != nil {
 		return nil, err
 	}
-	for name, values := range header {
-		request.Header[name] = values
-	}
-	response, err := via.Do(request)
+	maps.Copy(request.Header, header)
+	response, err := l.http.Do(request)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
+		if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
+			return nil, wentAway(failure.Err)
+		}
 		return nil, failure.Err // the URL means nothing to a user
 	}
 	if response.StatusCode == http.StatusOK || response.StatusCode == http.StatusPartialContent || response.StatusCode == http.StatusSwitchingProtocols {

@@ -3,19 +3,17 @@ package client
 import (
 	"context"
 	"path/filepath"
-	"runtime"
 	"time"
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
-	"github.com/stepwind/stepwind/vmm/guest"
 )
 
 // DefaultCheckTimeout is what front ends allow a check unless the user says otherwise.
-const DefaultCheckTimeout = 5 * time.Minute
+const DefaultCheckTimeout = api.DefaultCheckTimeout
 
-// DefaultJobs returns how many checks to run at once. Much of a check is waiting, so it can exceed the cores.
-func DefaultJobs() int { return min(max(runtime.NumCPU(), 4), 8) }
+// DefaultJobs returns how many checks to run at once.
+func DefaultJobs() int { return api.DefaultJobs() }
 
 // Check is a command that judges the state after a step.
 type Check struct {
@@ -34,46 +32,42 @@ type Copy struct{ Local, Path string }
 // Checker runs one check on any number of steps. It is safe for concurrent use.
 type Checker struct {
 	client  *Client
-	check   Check
-	uploads []api.Upload
+	request api.Check
 }
 
 // NewChecker uploads a check's files once, for all of its runs. Close frees them.
 func (c *Client) NewChecker(ctx context.Context, check Check, listener api.Listener) (*Checker, error) {
-	checker := &Checker{client: c, check: check}
+	exec := api.NewExec("", check.Command, check.Timeout)
+	checker := &Checker{c, api.Check{Command: exec.Code, CommandBase64: exec.CodeBase64, TimeoutMS: exec.TimeoutMS, Network: check.Network, Revive: check.Revive}}
 	for _, files := range check.Copies {
 		upload, err := c.UploadPath(ctx, files.Local, listener)
 		if err != nil {
 			checker.Close()
 			return nil, err
 		}
-		checker.uploads = append(checker.uploads, upload)
+		checker.request.Puts = append(checker.request.Puts, api.Put{Upload: upload.ID, Path: files.Path, Name: filepath.Base(files.Local)})
 	}
 	return checker, nil
 }
 
+// Request returns the check as api.BisectRoute and api.ProbeRoute take it.
+func (k *Checker) Request() api.Check { return k.request }
+
 // Run runs the check from the workspace, in a throwaway fork of a step's machine.
 func (k *Checker) Run(ctx context.Context, at sessions.Position, listener api.Listener) (api.Outcome, error) {
-	// A child shell has the session's environment, but none of its functions, aliases or traps.
-	script := guest.Quote("cd", at.Session.Config.WorkDir) + " || exit; " + k.check.Command
-	code := `"${BASH:-/bin/sh}" -c ` + guest.Quote(script)
-	trial := api.Trial{Exec: api.NewExec(guest.Shell, code, k.check.Timeout), Revive: k.check.Revive, Network: k.check.Network}
-	for i, files := range k.check.Copies {
-		trial.Puts = append(trial.Puts, api.Put{Upload: k.uploads[i].ID, Path: files.Path, Name: filepath.Base(files.Local)})
-	}
-	return k.client.Trial(ctx, at.String(), trial, listener)
+	return k.client.Trial(ctx, at.String(), k.request.Trial(at.Session.Config.WorkDir), listener)
 }
 
 // Prepare gets a fork ready for Run. It is only a hint, so it cannot fail.
 func (k *Checker) Prepare(ctx context.Context, at sessions.Position) {
-	if !k.check.FilesOnly {
+	if !k.request.FilesOnly {
 		_, _ = k.client.Prepare(ctx, at.String())
 	}
 }
 
 // Close frees the check's uploads.
 func (k *Checker) Close() {
-	for _, upload := range k.uploads {
-		k.client.DeleteUpload(upload)
+	for _, put := range k.request.Puts {
+		k.client.DeleteUpload(api.Upload{ID: put.Upload})
 	}
 }

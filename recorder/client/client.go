@@ -1,12 +1,15 @@
 // Package client drives a store's recorder, through its daemon. The daemon is
 // started by the first call that needs it. Connect reaches one on another host.
 //
+// A Client is an api.Service, so api.Route.Call makes any request with it. The commonest also have methods.
+//
 // Cancelling the context of a call acts as Ctrl-C: a running step is
 // interrupted, and the call still returns it as it was recorded.
 package client
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"net"
 	"net/http"
@@ -25,13 +28,17 @@ type Client struct {
 	daemon *daemon
 	server *serverLink
 	// starting dials the daemon and starts it if need be; watching never starts it.
-	starting, watching *http.Client
+	starting, watching link
+	reads              api.Service
 }
 
 // Options configure a Client. The zero value is the usual set-up.
 type Options struct {
 	// Program is the stepwind binary that runs the daemon. It is found on PATH if empty.
 	Program string
+	// Reads, if it is set, is offered each call before the daemon, and passes one up with
+	// api.ReasonNoRoute. With service.ForStore here, reading a store starts no daemon.
+	Reads api.Service
 }
 
 // New returns a client of the store in dir. It does not connect yet.
@@ -44,80 +51,86 @@ func New(dir string, options Options) (*Client, error) {
 		return nil, err
 	}
 	d := &daemon{store: dir, program: options.Program}
-	return &Client{daemon: d, starting: httpClient(d.dialOrStart), watching: httpClient(d.dial)}, nil
+	return &Client{daemon: d, starting: socketLink(d.dialOrStart), watching: socketLink(d.dial), reads: options.Reads}, nil
 }
 
-// httpClient uses a connection per call, so that a daemon that has left since the last one is started again.
-func httpClient(dial func(context.Context) (net.Conn, error)) *http.Client {
-	return &http.Client{Transport: &http.Transport{
+// socketLink uses a connection per call, so that a daemon that has left since the last one is started again.
+func socketLink(dial func(context.Context) (net.Conn, error)) link {
+	return link{&http.Client{Transport: &http.Transport{
 		DialContext:       func(ctx context.Context, _, _ string) (net.Conn, error) { return dial(ctx) },
 		DisableKeepAlives: true,
-	}}
+	}}}
+}
+
+// Perform implements api.Service.
+func (c *Client) Perform(ctx context.Context, call api.Call) (json.RawMessage, error) {
+	if c.reads != nil {
+		if reply, err := c.reads.Perform(ctx, call); !errors.Is(err, api.ReasonNoRoute) {
+			return reply, err
+		}
+	}
+	return c.starting.Perform(ctx, call)
 }
 
 // New boots a sandbox and starts a session in it.
 func (c *Client) New(ctx context.Context, request api.NewSession, listener api.Listener) (jsonview.Session, error) {
-	return call(ctx, c.starting, api.NewRoute, "", request, listener)
-}
-
-// Exec runs code as a session's next step. A failing command is not an error.
-func (c *Client) Exec(ctx context.Context, session string, request api.Exec, listener api.Listener) (jsonview.Step, error) {
-	return call(ctx, c.starting, api.ExecRoute, session, request, listener)
-}
-
-// Put copies an upload into a session's sandbox, as its next step.
-func (c *Client) Put(ctx context.Context, session string, request api.Put, listener api.Listener) (jsonview.Step, error) {
-	return call(ctx, c.starting, api.PutRoute, session, request, listener)
+	return api.NewRoute.Call(ctx, c, "", request, listener)
 }
 
 // Restore moves a session back to one of its steps, and keeps the later ones as a new session.
 func (c *Client) Restore(ctx context.Context, ref string, how api.Revive, listener api.Listener) (api.Restored, error) {
-	return call(ctx, c.starting, api.RestoreRoute, ref, how, listener)
+	return api.RestoreRoute.Call(ctx, c, ref, how, listener)
 }
 
 // Branch starts a session at a step of another.
 func (c *Client) Branch(ctx context.Context, ref string, request api.Branch, listener api.Listener) (jsonview.Session, error) {
-	return call(ctx, c.starting, api.BranchRoute, ref, request, listener)
+	return api.BranchRoute.Call(ctx, c, ref, request, listener)
 }
 
 // Trial runs a command in a fork of a step's machine, and records nothing.
 func (c *Client) Trial(ctx context.Context, ref string, request api.Trial, listener api.Listener) (api.Outcome, error) {
-	return call(ctx, c.starting, api.TrialRoute, ref, request, listener)
+	return api.TrialRoute.Call(ctx, c, ref, request, listener)
 }
 
 // Prepare has a step's machine restored and kept paused, so that a restore, branch or trial of it starts at once.
 func (c *Client) Prepare(ctx context.Context, ref string) (api.Prepared, error) {
-	return call(ctx, c.starting, api.PrepareRoute, ref, api.None{}, api.Listener{})
+	return api.PrepareRoute.Call(ctx, c, ref, api.None{}, api.Listener{})
 }
 
 // Tag names a step.
 func (c *Client) Tag(ctx context.Context, ref, name string) (jsonview.Step, error) {
-	return call(ctx, c.starting, api.TagRoute, ref, api.Tag{Name: name}, api.Listener{})
+	return api.TagRoute.Call(ctx, c, ref, api.Tag{Name: name}, api.Listener{})
 }
 
 // Note attaches a remark to a step.
 func (c *Client) Note(ctx context.Context, ref, text string) (jsonview.Step, error) {
-	return call(ctx, c.starting, api.NoteRoute, ref, api.Note{Text: text}, api.Listener{})
+	return api.NoteRoute.Call(ctx, c, ref, api.Note{Text: text}, api.Listener{})
+}
+
+// SetShown notes what the model was shown of a step, where that is not its raw output.
+func (c *Client) SetShown(ctx context.Context, ref, text string) error {
+	_, err := api.ShownRoute.Call(ctx, c, ref, api.Shown{Text: text}, api.Listener{})
+	return err
 }
 
 // Mark gives a session its verdict.
 func (c *Client) Mark(ctx context.Context, session string, mark api.Mark) (jsonview.Session, error) {
-	return call(ctx, c.starting, api.MarkRoute, session, mark, api.Listener{})
+	return api.MarkRoute.Call(ctx, c, session, mark, api.Listener{})
 }
 
 // Stop ends a session's machine. Its next step goes on from where it stopped.
 func (c *Client) Stop(ctx context.Context, session string) (jsonview.Session, error) {
-	return call(ctx, c.starting, api.StopRoute, session, api.None{}, api.Listener{})
+	return api.StopRoute.Call(ctx, c, session, api.None{}, api.Listener{})
 }
 
 // Remove deletes a session, and the steps that no other session holds.
 func (c *Client) Remove(ctx context.Context, session string) (jsonview.Session, error) {
-	return call(ctx, c.starting, api.RemoveRoute, session, api.None{}, api.Listener{})
+	return api.RemoveRoute.Call(ctx, c, session, api.None{}, api.Listener{})
 }
 
 // Status describes the daemon, and never starts one. With none running, its PID is zero.
 func (c *Client) Status(ctx context.Context) (api.Status, error) {
-	status, err := call(ctx, c.watching, api.StatusRoute, "", api.None{}, api.Listener{})
+	status, err := api.StatusRoute.Call(ctx, c.watching, "", api.None{}, api.Listener{})
 	if errors.Is(err, errNoDaemon) {
 		return api.Status{Machines: []api.Machine{}}, nil
 	}
@@ -129,7 +142,7 @@ func (c *Client) Start(ctx context.Context) (api.Daemon, error) {
 	if c.server != nil {
 		return api.Daemon{}, sessions.Errorf(sessions.ErrInvalid, "a server starts its own daemon, whose socket is private to its host: send requests to %s instead", c.server.URL)
 	}
-	status, err := call(ctx, c.starting, api.StatusRoute, "", api.None{}, api.Listener{})
+	status, err := api.StatusRoute.Call(ctx, c, "", api.None{}, api.Listener{})
 	if err != nil {
 		return api.Daemon{}, err
 	}
@@ -139,7 +152,7 @@ func (c *Client) Start(ctx context.Context) (api.Daemon, error) {
 
 // Shutdown stops every machine and the daemon, and waits until a local one has gone.
 func (c *Client) Shutdown(ctx context.Context) error {
-	if _, err := call(ctx, c.watching, api.ShutdownRoute, "", api.None{}, api.Listener{}); errors.Is(err, errNoDaemon) {
+	if _, err := api.ShutdownRoute.Call(ctx, c.watching, "", api.None{}, api.Listener{}); errors.Is(err, errNoDaemon) {
 		return nil
 	} else if err != nil || c.server != nil {
 		return err

@@ -1,12 +1,15 @@
 package client
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -40,10 +43,24 @@ func (d *daemon) dial(ctx context.Context) (net.Conn, error) {
 		return nil, err
 	}
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
-	if errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED) {
+	if errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ECONNRESET) {
 		return nil, errNoDaemon
+	} else if err == nil && !answers(ctx, conn) {
+		_ = conn.Close() // it is of no more use
+		return nil, cmp.Or(ctx.Err(), errNoDaemon)
 	}
 	return conn, err
+}
+
+// answers reports whether a daemon is alive on a new connection, for the socket of a dying one still
+// takes them. Asking first, with a request that does nothing, means that no step is ever sent twice.
+func answers(ctx context.Context, conn net.Conn) bool {
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	if _, err := io.WriteString(conn, "OPTIONS * HTTP/1.1\r\nHost: stepwind\r\n\r\n"); err != nil {
+		return false
+	}
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	return err == nil && response.Body.Close() == nil && !response.Close // one that is shutting down says "Connection: close"
 }
 
 func (d *daemon) dialOrStart(ctx context.Context) (net.Conn, error) {

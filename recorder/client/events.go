@@ -39,7 +39,7 @@ func (c *Client) Events(ctx context.Context) <-chan api.Event {
 
 // follow passes on one connection's events, and reports whether there was one.
 func (c *Client) follow(ctx context.Context, emit func(api.Event)) bool {
-	response, err := send(ctx, c.watching, api.EventsRoute, "", nil, nil)
+	response, err := c.watching.send(ctx, api.EventsRoute.Operation(), "", nil, nil)
 	if err != nil {
 		return false
 	}

@@ -24,7 +24,7 @@ func (c *Client) Forward(ctx context.Context, ref string, request api.Forward, l
 	if err != nil {
 		return err
 	}
-	response, err := send(ctx, c.starting, api.ForwardRoute, ref, bytes.NewReader(body), http.Header{"Connection": {"Upgrade"}, "Upgrade": {api.ForwardProtocol}})
+	response, err := c.starting.send(ctx, api.ForwardRoute.Operation(), ref, bytes.NewReader(body), http.Header{"Connection": {"Upgrade"}, "Upgrade": {api.ForwardProtocol}})
 	if err != nil {
 		return err
 	}

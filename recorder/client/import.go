@@ -80,7 +80,7 @@ func (b *bundleSender) send(ctx context.Context, request api.Import, write func(
 	}
 	defer b.client.DeleteUpload(upload)
 	request.Upload = upload.ID
-	imported, err := call(ctx, b.client.starting, api.ImportRoute, "", request, api.Listener{})
+	imported, err := api.ImportRoute.Call(ctx, b.client, "", request, api.Listener{})
 	if err != nil {
 		return err
 	}

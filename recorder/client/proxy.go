@@ -2,7 +2,6 @@ package client
 
 import (
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -15,7 +14,7 @@ import (
 // Proxy returns the daemon's API as a handler, which starts the daemon whenever it is needed. It does no authentication.
 func (c *Client) Proxy() http.Handler {
 	proxy := &httputil.ReverseProxy{
-		Transport:     c.starting.Transport,
+		Transport:     c.starting.http.Transport,
 		FlushInterval: -1,
 		ErrorLog:      slog.NewLogLogger(slog.DiscardHandler, slog.LevelError), // it tells only of streams that a client left
 		Rewrite: func(request *httputil.ProxyRequest) {
@@ -28,9 +27,7 @@ func (c *Client) Proxy() http.Handler {
 				err, status = sessions.Errorf(sessions.ErrInvalid, "the request is over this server's limit of %d bytes", tooLarge.Limit), http.StatusRequestEntityTooLarge
 			}
 			failure, _ := api.NewError(err)
-			w.Header().Set("Content-Type", "application/json")
-			w.WriteHeader(status)
-			_ = json.NewEncoder(w).Encode(api.Message{Error: failure}) // fails only if the client has gone
+			failure.Write(w, status)
 		},
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {

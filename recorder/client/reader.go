@@ -33,7 +33,7 @@ var _ files.ImageFinder = (*Reader)(nil)
 // NewReader returns a Reader with a cache of its own.
 func (c *Client) NewReader() *Reader {
 	return &Reader{client: c, Reader: relay.NewReader(func(ctx context.Context, question []byte) (io.ReadCloser, error) {
-		return send(ctx, c.starting, api.ReaderRoute, "", bytes.NewReader(question), nil)
+		return c.starting.send(ctx, api.ReaderRoute.Operation(), "", bytes.NewReader(question), nil)
 	})}
 }
 
@@ -42,7 +42,7 @@ func (r *Reader) Masked(masking sessions.Masking) sessions.Reader { return store
 
 // ImageOf implements files.ImageFinder.
 func (r *Reader) ImageOf(session sessions.Session) (files.Image, error) {
-	image := farImage{r, session}
+	image := remoteImage{r, session}
 	_, err := image.listing("/")
 	if errors.Is(err, sessions.ErrNotFound) {
 		return nil, nil
@@ -50,20 +50,20 @@ func (r *Reader) ImageOf(session sessions.Session) (files.Image, error) {
 	return image, err
 }
 
-// farImage reads a session's image a directory at a time.
-type farImage struct {
+// remoteImage reads a session's image a directory at a time.
+type remoteImage struct {
 	*Reader
 	session sessions.Session
 }
 
 type listingKey struct{ image, dir string }
 
-func (f farImage) listing(dir string) (map[string]files.Entry, error) {
+func (f remoteImage) listing(dir string) (map[string]files.Entry, error) {
 	key := listingKey{f.session.Config.ImageID, dir}
 	if known, ok := f.listings.Load(key); ok {
 		return known.(map[string]files.Entry), nil
 	}
-	listed, err := call(context.Background(), f.client.starting, api.ImageDirRoute, f.session.ID, api.Path{Path: dir}, api.Listener{})
+	listed, err := api.ImageDirRoute.Call(context.Background(), f.client, f.session.ID, api.Path{Path: dir}, api.Listener{})
 	if err != nil {
 		return nil, err
 	}
@@ -90,7 +90,7 @@ func imageEntry(view jsonview.Entry) files.Entry {
 	return entry
 }
 
-func (f farImage) Lstat(name string) (files.Entry, error) {
+func (f remoteImage) Lstat(name string) (files.Entry, error) {
 	if name == "/" {
 		return files.Entry{Path: name, File: tree.File{Kind: tree.Dir}, InImage: true}, nil
 	}
@@ -105,7 +105,7 @@ func (f farImage) Lstat(name string) (files.Entry, error) {
 	return entry, err
 }
 
-func (f farImage) List(dir string) (list []files.Entry, err error) {
+func (f remoteImage) List(dir string) (list []files.Entry, err error) {
 	entries, err := f.listing(dir)
 	for _, entry := range entries {
 		list = append(list, entry)
@@ -113,10 +113,10 @@ func (f farImage) List(dir string) (list []files.Entry, err error) {
 	return list, err
 }
 
-func (f farImage) Open(entry files.Entry) (io.ReadSeekCloser, error) {
-	file := &farFile{open: func(offset int64) (io.ReadCloser, error) {
-		route := withQuery(api.ImageFileRoute, api.Path{Path: entry.Path})
-		return send(context.Background(), f.client.starting, route, f.session.ID, nil, http.Header{"Range": {fmt.Sprintf("bytes=%d-", offset)}})
+func (f remoteImage) Open(entry files.Entry) (io.ReadSeekCloser, error) {
+	file := &remoteFile{open: func(offset int64) (io.ReadCloser, error) {
+		route := withQuery(api.ImageFileRoute.Operation(), api.Path{Path: entry.Path})
+		return f.client.starting.send(context.Background(), route, f.session.ID, nil, http.Header{"Range": {fmt.Sprintf("bytes=%d-", offset)}})
 	}}
 	return struct {
 		io.ReadSeeker
@@ -124,14 +124,14 @@ func (f farImage) Open(entry files.Entry) (io.ReadSeekCloser, error) {
 	}{io.NewSectionReader(file, 0, entry.Size), file}, nil
 }
 
-// farFile is one download for as long as it is read in order.
-type farFile struct {
+// remoteFile is one download for as long as it is read in order.
+type remoteFile struct {
 	open func(offset int64) (io.ReadCloser, error)
 	body io.ReadCloser
 	next int64
 }
 
-func (f *farFile) ReadAt(p []byte, offset int64) (n int, err error) {
+func (f *remoteFile) ReadAt(p []byte, offset int64) (n int, err error) {
 	if f.body == nil || offset != f.next {
 		_ = f.Close() // it was only read
 		if f.body, err = f.open(offset); err != nil {
@@ -143,7 +143,7 @@ func (f *farFile) ReadAt(p []byte, offset int64) (n int, err error) {
 	return n, err
 }
 
-func (f *farFile) Close() error {
+func (f *remoteFile) Close() error {
 	if f.body == nil {
 		return nil
 	}

@@ -44,15 +44,15 @@ type Server struct {
 
 // Connect returns a client of a server. It does not connect yet, and uses no local store.
 func Connect(server Server) (*Client, error) {
-	link := &serverLink{Server: server, transport: &http.Transport{
+	to := &serverLink{Server: server, transport: &http.Transport{
 		Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: connectLimit}).DialContext,
 		TLSHandshakeTimeout: connectLimit, IdleConnTimeout: idleLimit, MaxIdleConnsPerHost: 8,
 	}}
-	if err := link.prepare(); err != nil {
+	if err := to.prepare(); err != nil {
 		return nil, err
 	}
-	via := &http.Client{Transport: link, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	return &Client{server: link, starting: via, watching: via}, nil
+	via := link{&http.Client{Transport: to, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}}
+	return &Client{server: to, starting: via, watching: via}, nil
 }
 
 // Exposed reports whether the token and all data cross a network in clear.

@@ -14,7 +14,7 @@ import (
 // up, and the call then returns once any running command is recorded.
 //
 // The listener's output comes straight from the guest, and is not safe for a terminal.
-func (c *Client) Terminal(ctx context.Context, session string, input <-chan api.TerminalInput, listener api.Listener) (api.TerminalEnded, error) {
+func (c *Client) Terminal(ctx context.Context, session string, input <-chan api.TerminalInput, listener api.Listener) (ended api.TerminalEnded, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	body, requests := io.Pipe()
@@ -32,10 +32,14 @@ func (c *Client) Terminal(ctx context.Context, session string, input <-chan api.
 			}
 		}
 	}()
-	response, err := send(ctx, c.starting, api.TerminalRoute, session, body, http.Header{"Content-Type": {api.StreamType}})
+	response, err := c.starting.send(ctx, api.TerminalRoute.Operation(), session, body, http.Header{"Content-Type": {api.StreamType}})
 	if err != nil {
-		return api.TerminalEnded{}, err
+		return ended, err
 	}
 	defer response.Close()
-	return receive[api.TerminalEnded](response, listener)
+	result, err := receive(response, listener)
+	if err == nil {
+		err = json.Unmarshal(result, &ended)
+	}
+	return ended, err
 }

@@ -11,31 +11,31 @@ import (
 
 // GC gives up what the request says, and frees whatever nothing refers to.
 func (c *Client) GC(ctx context.Context, request api.GC, listener api.Listener) (api.Collected, error) {
-	return call(ctx, c.starting, api.GCRoute, "", request, listener)
+	return api.GCRoute.Call(ctx, c, "", request, listener)
 }
 
 // SetBudget has the recorder keep the store under a size from now on. Zero ends that.
 func (c *Client) SetBudget(ctx context.Context, bytes int64) error {
-	_, err := call(ctx, c.starting, api.BudgetRoute, "", api.Budget{Bytes: bytes}, api.Listener{})
+	_, err := api.BudgetRoute.Call(ctx, c, "", api.Budget{Bytes: bytes}, api.Listener{})
 	return err
 }
 
 // Repair stops every machine, and gives up on what is damaged.
 func (c *Client) Repair(ctx context.Context, listener api.Listener) (api.Repaired, error) {
-	return call(ctx, c.starting, api.RepairRoute, "", api.None{}, listener)
+	return api.RepairRoute.Call(ctx, c, "", api.None{}, listener)
 }
 
 // DeleteSnapshot leaves a step with only its files.
 func (c *Client) DeleteSnapshot(ctx context.Context, ref string, listener api.Listener) (jsonview.Step, error) {
-	return call(ctx, c.starting, api.DeleteSnapshotRoute, ref, api.None{}, listener)
+	return api.DeleteSnapshotRoute.Call(ctx, c, ref, api.None{}, listener)
 }
 
 // Snapshots lists the memory snapshots of the named sessions, or with no names of every session.
 func (c *Client) Snapshots(ctx context.Context, names []string) ([]store.SnapshotCost, error) {
-	return call(ctx, c.starting, api.SnapshotsRoute, "", api.Snapshots{Sessions: names}, api.Listener{})
+	return api.SnapshotsRoute.Call(ctx, c, "", api.Snapshots{Sessions: names}, api.Listener{})
 }
 
 // Images lists the store's images, the newest first.
 func (c *Client) Images(ctx context.Context) ([]image.Summary, error) {
-	return call(ctx, c.starting, api.ImagesRoute, "", api.None{}, api.Listener{})
+	return api.ImagesRoute.Call(ctx, c, "", api.None{}, api.Listener{})
 }

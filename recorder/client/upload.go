@@ -17,7 +17,7 @@ import (
 
 // Upload sends a tar archive for later requests to refer to. Delete it when they are done.
 func (c *Client) Upload(ctx context.Context, archive io.Reader) (upload api.Upload, err error) {
-	response, err := send(ctx, c.starting, api.UploadRoute, "", archive, nil)
+	response, err := c.starting.send(ctx, api.UploadRoute.Operation(), "", archive, nil)
 	if err != nil {
 		return upload, err
 	}
@@ -28,7 +28,7 @@ func (c *Client) Upload(ctx context.Context, archive io.Reader) (upload api.Uplo
 
 // DeleteUpload frees an upload. The daemon frees them all when it exits, so a failure does not matter.
 func (c *Client) DeleteUpload(upload api.Upload) {
-	_, _ = call(context.Background(), c.watching, api.DeleteUploadRoute, upload.ID, api.None{}, api.Listener{})
+	_, _ = api.DeleteUploadRoute.Call(context.Background(), c.watching, upload.ID, api.None{}, api.Listener{})
 }
 
 // UploadPath uploads a local file or directory. Symlinks inside a directory

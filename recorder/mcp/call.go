@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"reflect"
 	"sync"
 	"time"
 
+	"github.com/google/jsonschema-go/jsonschema"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/stepwind/stepwind/recorder/api"
@@ -32,14 +34,14 @@ type tool struct {
 type effect int
 
 const (
-	looks effect = iota
+	reads effect = iota
 	adds
 	changes
 )
 
 // define describes a tool. An error from run goes to the model as a result.
 func define[Input any](name string, effect effect, description string, run func(call, Input) (*sdk.CallToolResult, error)) tool {
-	annotations := &sdk.ToolAnnotations{ReadOnlyHint: effect == looks, DestructiveHint: new(effect == changes)}
+	annotations := &sdk.ToolAnnotations{ReadOnlyHint: effect == reads, DestructiveHint: new(effect == changes)}
 	return tool{name, func(s *Server) {
 		sdk.AddTool(s.sdk, &sdk.Tool{Name: name, Description: description, Annotations: annotations, InputSchema: schemaFor[Input]()},
 			func(ctx context.Context, request *sdk.CallToolRequest, input Input) (*sdk.CallToolResult, any, error) {
@@ -50,7 +52,7 @@ func define[Input any](name string, effect effect, description string, run func(
 				}
 				listener, stop := reportProgress(ctx, request)
 				defer stop()
-				result, err := run(call{s, ctx, s.posts.withdrawing(request, cancel, listener)}, input)
+				result, err := run(call{s, ctx, s.requests.withdrawing(request, cancel, listener)}, input)
 				if errors.Is(err, sessions.ErrNotFound) {
 					err = cmp.Or(s.scope.leaveDeleted(ctx), err)
 				}
@@ -101,4 +103,18 @@ func reportProgress(ctx context.Context, request *sdk.CallToolRequest) (listener
 		cancel()
 		reporter.Wait()
 	}
+}
+
+// ref names a step. Models give step numbers both as strings and as numbers.
+type ref = api.StepName
+
+// schemaFor describes a tool's input.
+func schemaFor[Input any]() *jsonschema.Schema {
+	schema, err := jsonschema.For[Input](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
+		reflect.TypeFor[ref](): {AnyOf: []*jsonschema.Schema{{Type: "string"}, {Type: "integer"}}},
+	}})
+	if err != nil {
+		panic(err) // the input types are fixed
+	}
+	return schema
 }

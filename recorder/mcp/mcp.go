@@ -51,11 +51,11 @@ type Options struct {
 
 // Server is one agent's view of the recorder.
 type Server struct {
-	client  *client.Client
-	options Options
-	scope   scope
-	posts   posts
-	sdk     *sdk.Server
+	client   *client.Client
+	options  Options
+	scope    scope
+	requests openRequests
+	sdk      *sdk.Server
 }
 
 // New returns a server. It starts no daemon and no machine.
@@ -109,7 +109,7 @@ func (s *Server) Handler() http.Handler {
 	mux.HandleFunc("/mcp", func(w http.ResponseWriter, request *http.Request) {
 		// Earlier clients cancel with a message, which needs a session to find its call. Later ones hang up.
 		if request.Header.Get("Mcp-Protocol-Version") < firstStatelessVersion {
-			s.posts.serve(stateful, w, request)
+			s.requests.serve(stateful, w, request)
 			return
 		}
 		ctx := request.Context()

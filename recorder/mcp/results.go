@@ -1,7 +1,6 @@
 package mcp
 
 import (
-	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
@@ -56,13 +55,13 @@ func (c call) present(step jsonview.Step) *sdk.CallToolResult {
 	for _, notice := range slices.Concat(step.Notices, notices) {
 		parts = append(parts, "[notice: "+clean(notice)+"]")
 	}
-	result := textf("%s", strings.Join(append(parts, fmt.Sprintf("[step %d: %s]", step.Step, outcome(step))), "\n"))
+	result := textf("%s", strings.Join(append(parts, fmt.Sprintf("[step %d: %s]", step.Step, outcome(step.Summary()))), "\n"))
 	result.Content = append(result.Content, images...)
 	result.IsError = step.Refused || step.ExitCode == nil || step.Kind != string(sessions.KindExec) && *step.ExitCode != 0
 	return result
 }
 
-func outcome(step jsonview.Step) string {
+func outcome(step jsonview.Summary) string {
 	var text string
 	switch {
 	case step.Refused:
@@ -78,8 +77,7 @@ func outcome(step jsonview.Step) string {
 	default:
 		text = "failed"
 	}
-	trace := step.Trace
-	counts := cmp.Or(trace.Totals, &jsonview.Totals{Created: len(trace.FilesCreated), Modified: len(trace.FilesModified), Deleted: len(trace.FilesDeleted), Renamed: len(trace.FilesRenamed)})
+	counts := step.Totals
 	for op, count := range []int{counts.Created, counts.Modified, counts.Deleted, counts.Renamed} {
 		if count > 0 {
 			text += fmt.Sprintf(", %s %s", termtext.Count(count, "path"), sessions.Op(op))
@@ -197,17 +195,19 @@ func (c call) readOutput(in outputInput) (*sdk.CallToolResult, error) {
 	if !slices.Contains([]string{"", "stdout", "stderr", "background"}, in.Stream) {
 		return nil, fmt.Errorf("there is no stream %q: choose stdout, stderr or background", in.Stream)
 	}
-	var at position
-	var err error
-	if c.scope.knows(string(in.Step)) {
-		at.step, err = c.client.Step(c.ctx, string(in.Step), api.Paging{Limit: 1})
-	} else {
-		at, err = c.scope.resolve(c.ctx, string(in.Step))
+	id := string(in.Step)
+	if !c.scope.knows(id) {
+		at, err := c.scope.resolve(c.ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		id = at.ref()
 	}
+	step, err := c.client.Step(c.ctx, id, api.Paging{Limit: 1})
 	if err != nil {
 		return nil, err
 	}
-	text := streamText(at.step, in.Stream)
+	text := streamText(step, in.Stream)
 	if in.Offset < 0 || in.Offset > len(text) {
 		return nil, fmt.Errorf("the offset must be from 0 to %d", len(text))
 	}

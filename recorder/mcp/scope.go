@@ -121,7 +121,7 @@ func (s *scope) sessions(ctx context.Context) ([]jsonview.Session, error) {
 // position is a step in reach.
 type position struct {
 	session jsonview.Session
-	step    jsonview.Step
+	step    jsonview.Summary
 }
 
 // ref is for the daemon: a session's ID cannot come to mean another session.
@@ -144,7 +144,7 @@ func (s *scope) resolve(ctx context.Context, ref string) (position, error) {
 		if at < 0 {
 			return position{}, sessions.Errorf(sessions.ErrNotFound, "%q is not a step, a checkpoint or a branch of this sandbox: the history tool lists them", ref)
 		}
-		step, err := s.client.Step(ctx, strings.TrimSuffix(reachable[at].ID+"@"+where, "@"), api.Paging{Limit: 1})
+		step, err := api.SummaryRoute.Call(ctx, s.client, strings.TrimSuffix(reachable[at].ID+"@"+where, "@"), api.None{}, api.Listener{})
 		return position{reachable[at], step}, err
 	}
 	if name, where, both := strings.Cut(ref, "@"); both {

@@ -23,16 +23,16 @@ func tools() []tool {
 			func(c call, in codeInput) (*sdk.CallToolResult, error) { return c.run(guest.Python, in) }),
 		define("node", changes, "Run JavaScript with Node in the sandbox. Variables persist between calls.",
 			func(c call, in codeInput) (*sdk.CallToolResult, error) { return c.run(guest.Node, in) }),
-		define("read_file", looks, "Read a text file or an image in the sandbox.", call.readFile),
+		define("read_file", reads, "Read a text file or an image in the sandbox.", call.readFile),
 		define("write_file", changes, "Create or replace a file in the sandbox, and any directories that it needs.", call.writeFile),
 		define("edit_file", changes, "Replace exact text in a file in the sandbox.", call.editFile),
-		define("list_files", looks, "List a directory in the sandbox.", call.listFiles),
-		define(outputTool, looks, "Read part of an earlier step's output, such as what was left out of a long result. Runs nothing.", call.readOutput),
+		define("list_files", reads, "List a directory in the sandbox.", call.listFiles),
+		define(outputTool, reads, "Read part of an earlier step's output, such as what was left out of a long result. Runs nothing.", call.readOutput),
 		define("checkpoint", adds, "Name the current state, so that it is easy to restore. Every step can be restored by number even without one.", call.checkpoint),
 		define("restore", changes, "Go back to a step, with its files, variables and running processes, or move to another branch. Nothing is re-run, and the later steps are kept as a branch.", call.restore),
 		define("branch", adds, "Fork the sandbox at a step and carry on in the fork, leaving the original as it is. Use restore with a branch's name to move between them.", call.branch),
-		define("history", looks, "List the steps so far, with their checkpoints and the branches.", call.history),
-		define("diff", looks, "Show how the files and the steps differ between two steps or branches.", call.diff),
+		define("history", reads, "List the steps so far, with their checkpoints and the branches.", call.history),
+		define("diff", reads, "Show how the files and the steps differ between two steps or branches.", call.diff),
 	}
 }
 

@@ -135,17 +135,17 @@ func (c call) history(in historyInput) (*sdk.CallToolResult, error) {
 		return nil, err
 	}
 	count := min(cmp.Or(max(in.Limit, 0), defaultHistory), maxHistory, at.step.Step)
-	log, err := c.client.Log(c.ctx, at.session.ID, api.Range{From: at.step.Step - count + 1, Limit: max(count, 1)})
+	log, err := api.StepsRoute.Call(c.ctx, c.client, at.session.ID, api.Range{From: at.step.Step - count + 1, Limit: max(count, 1)}, c.listener)
 	if err != nil {
 		return nil, err
 	}
 	steps := log.Steps[:min(count, len(log.Steps))]
 	if count == at.step.Step {
-		start, err := c.client.Step(c.ctx, at.session.ID+"@0", api.Paging{Limit: 1})
+		start, err := api.SummaryRoute.Call(c.ctx, c.client, at.session.ID+"@0", api.None{}, c.listener)
 		if err != nil {
 			return nil, err
 		}
-		steps = append([]jsonview.Step{start}, steps...)
+		steps = append([]jsonview.Summary{start}, steps...)
 	}
 	lines := []string{fmt.Sprintf("%s has %s:", at.session.Name, termtext.Count(at.session.Steps, "step"))}
 	for _, step := range steps {
@@ -160,7 +160,7 @@ func (c call) history(in historyInput) (*sdk.CallToolResult, error) {
 	return textf("%s", strings.Join(lines, "\n")), err
 }
 
-func historyLine(step jsonview.Step) string {
+func historyLine(step jsonview.Summary) string {
 	line := "0: the start"
 	if step.Step > 0 {
 		line = fmt.Sprintf("%d: %s [%s]", step.Step, termtext.Fit(termtext.Line(diffview.OneLine(step.Command)), commandWidth), outcome(step))

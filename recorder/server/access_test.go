@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/server/tcp"
 )
 
@@ -18,8 +19,8 @@ func TestAReadOnlyTokenReachesOnlyTheRoutesThatLook(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	ended := make(chan error)
 	go func() { ended <- listener.Serve(ctx, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})) }()
-	status := func(token string, route routeInfo) int {
-		request, err := http.NewRequestWithContext(ctx, route.method, listener.URL+regexp.MustCompile(`\{\w+\}`).ReplaceAllString(route.path, "a"), nil)
+	status := func(token string, route api.Operation) int {
+		request, err := http.NewRequestWithContext(ctx, route.Method, listener.URL+regexp.MustCompile(`\{\w+\}`).ReplaceAllString(route.Path, "a"), nil)
 		require.NoError(t, err)
 		request.Header.Set("Authorization", "Bearer "+token)
 		response, err := http.DefaultClient.Do(request)
@@ -29,13 +30,13 @@ func TestAReadOnlyTokenReachesOnlyTheRoutesThatLook(t *testing.T) {
 	}
 
 	var open []string
-	for _, route := range append(New(nil, nil).routes, routeInfo{method: http.MethodGet, path: "/v1/not-yet-written"}) {
-		require.Equal(t, http.StatusOK, status(full, route), route.path)
-		require.Equal(t, http.StatusUnauthorized, status("", route), route.path)
+	for _, route := range append(New(nil, nil).routes, api.Operation{Method: http.MethodGet, Path: "/v1/not-yet-written"}) {
+		require.Equal(t, http.StatusOK, status(full, route), route.Path)
+		require.Equal(t, http.StatusUnauthorized, status("", route), route.Path)
 		if got := status(readOnly, route); got == http.StatusOK {
-			open = append(open, route.method+" "+route.path)
+			open = append(open, route.Method+" "+route.Path)
 		} else {
-			require.Equal(t, http.StatusForbidden, got, route.path)
+			require.Equal(t, http.StatusForbidden, got, route.Path)
 		}
 	}
 	require.ElementsMatch(t, []string{
@@ -44,6 +45,8 @@ func TestAReadOnlyTokenReachesOnlyTheRoutesThatLook(t *testing.T) {
 		"GET /v1/sessions/{session}/image/dir", "GET /v1/sessions/{session}/image/file",
 		"GET /v1/refs/{ref}", "GET /v1/refs/{ref}/file", "GET /v1/refs/{ref}/dir", "GET /v1/refs/{ref}/export",
 		"GET /v1/refs/{ref}/diff", "GET /v1/refs/{ref}/report", "GET /v1/refs/{ref}/state",
+		"GET /v1/sessions/{session}/steps", "GET /v1/refs/{ref}/summary", "GET /v1/refs/{ref}/output",
+		"GET /v1/refs/{ref}/blame", "GET /v1/refs/{ref}/history", "GET /v1/refs/{ref}/patch",
 	}, open)
 	stop()
 	require.NoError(t, <-ended)

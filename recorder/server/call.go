@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"reflect"
 	"strings"
-	"sync"
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/query"
@@ -18,75 +17,66 @@ import (
 // maxBody bounds a request's JSON. Files travel as uploads.
 const maxBody = 64 << 20
 
-// call is a decoded request.
-type call[Body any] struct {
-	// ctx ends when the request is cancelled by its ID, and not when the client hangs up.
-	ctx context.Context
-	// target is the variable in the route's path.
-	target   string
-	body     Body
-	listener api.Listener
-}
-
-// register adds a route. Its handler may fail only before it writes.
-func register[Body, Reply any](s *Server, route api.Route[Body, Reply], serve func(http.ResponseWriter, *http.Request) error) {
-	s.routes = append(s.routes, routeInfo{route.Method, route.Path, reflect.TypeFor[Body](), reflect.TypeFor[Reply]()})
-	s.mux.HandleFunc(route.Method+" "+route.Path, func(w http.ResponseWriter, request *http.Request) {
-		if err := serve(w, request); err != nil {
-			reply(w, nil, err)
-		}
-	})
-}
-
-// routeInfo is what the OpenAPI file is made from.
-type routeInfo struct {
-	method, path   string
-	request, reply reflect.Type
-}
-
 // decode reads the variable in a request's path, and its query or its JSON.
-func decode[Body, Reply any](route api.Route[Body, Reply], w http.ResponseWriter, request *http.Request) (target string, body Body, err error) {
-	if route.Method == http.MethodGet {
-		err = query.Decode(request.URL.RawQuery, &body)
+func decode(operation api.Operation, w http.ResponseWriter, request *http.Request) (call api.Call, err error) {
+	body := reflect.New(operation.Request)
+	if operation.Method == http.MethodGet {
+		err = query.Decode(request.URL.RawQuery, body.Interface())
 	} else {
 		decoder := json.NewDecoder(http.MaxBytesReader(w, request.Body, maxBody))
 		decoder.DisallowUnknownFields()
-		err = decoder.Decode(&body)
+		err = decoder.Decode(body.Interface())
 	}
 	if errors.As(err, new(*http.MaxBytesError)) {
-		return "", body, sessions.Errorf(sessions.ErrInvalid, "the request's JSON is over the limit of %d MiB: send large files as uploads", maxBody>>20)
+		return call, sessions.Errorf(sessions.ErrInvalid, "the request's JSON is over the limit of %d MiB: send large files as uploads", maxBody>>20)
 	} else if err != nil && !errors.Is(err, io.EOF) {
-		return "", body, sessions.Errorf(sessions.ErrInvalid, "read the request: %w", err)
+		return call, sessions.Errorf(sessions.ErrInvalid, "read the request: %w", err)
 	}
-	if key := request.Header.Get(api.IdempotencyHeader); key != "" {
-		if step, ok := any(&body).(interface{ SetIdempotencyKey(string) }); ok {
-			step.SetIdempotencyKey(key)
-		}
+	// net/http watches for a hang-up only once the body has been read to its end.
+	_, _ = io.CopyN(io.Discard, request.Body, maxBody)
+	if step, ok := body.Interface().(interface{ SetIdempotencyKey(string) }); ok && request.Header.Get(api.IdempotencyHeader) != "" {
+		step.SetIdempotencyKey(request.Header.Get(api.IdempotencyHeader))
 	}
-	_, variable, _ := strings.Cut(route.Path, "{")
+	_, variable, _ := strings.Cut(operation.Path, "{")
 	variable, _, _ = strings.Cut(variable, "}")
-	return request.PathValue(variable), body, nil
+	return api.Call{Operation: operation, Target: request.PathValue(variable), Request: body.Elem().Interface()}, nil
 }
 
-// handle serves a route with plain JSON, or as a stream of messages if the client asks for that.
-func handle[Body, Reply any](s *Server, route api.Route[Body, Reply], serve func(call[Body]) (Reply, error)) {
-	register(s, route, func(w http.ResponseWriter, request *http.Request) (err error) {
-		var c call[Body]
-		if c.target, c.body, err = decode(route, w, request); err != nil {
+// handle serves an operation with plain JSON, or as a stream of messages if the client asks for that.
+func (s *Server) handle(operation api.Operation, perform func(context.Context, api.Call) (json.RawMessage, error)) {
+	s.register(operation, func(w http.ResponseWriter, request *http.Request) error {
+		call, err := decode(operation, w, request)
+		if err != nil {
 			return err
 		}
-		ctx, done := s.requests.add(request)
-		defer done()
-		if c.ctx = ctx; request.Header.Get("Accept") != api.StreamType {
-			c.listener = withdrawing(request, done, c.listener)
-			result, err := serve(c)
-			reply(w, result, err)
-			return nil
+		// A step outlives its client, so hanging up does not end this context. The recorder learns of that from the Peer.
+		ctx, cancel := context.WithCancel(context.WithoutCancel(request.Context()))
+		defer cancel()
+		if id := request.Header.Get(api.RequestHeader); id != "" {
+			s.cancels.Store(id, cancel)
+			defer s.cancels.Delete(id)
 		}
-		out := newOutbox(w)
-		c.listener = withdrawing(request, done, out.listener())
-		go func() { out.finish(serve(c)) }()
-		out.deliver()
+		run := func(listener api.Listener) (json.RawMessage, error) {
+			call.Listener = withdrawing(request, cancel, listener)
+			return perform(api.WithPeer(ctx, api.Peer{Connection: request.Context(), Listener: call.Listener}), call)
+		}
+		switch {
+		case request.Header.Get("Accept") != api.StreamType:
+			result, err := run(api.Listener{})
+			if err == nil {
+				w.Header().Set("Content-Type", "application/json")
+				_, _ = w.Write(append(result, '\n')) // fails only if the client has gone
+			}
+			return err
+		case operation.Method == http.MethodGet: // a read holds up no session, so it can go at its client's pace
+			lines := newLineWriter(w, cancel)
+			lines.write()
+			lines.write(lastMessage(run(listenerOf(lines.write))))
+		default:
+			out := newOutbox(w)
+			go func() { out.post(lastMessage(run(listenerOf(out.post)))) }()
+			out.deliver()
+		}
 		return nil
 	})
 }
@@ -96,7 +86,8 @@ func withdrawing(request *http.Request, cancel func(), listener api.Listener) ap
 	inner := listener
 	var stop func() bool
 	listener.Held = func(held bool) {
-		if inner.Hold(held); held {
+		inner.Hold(held)
+		if held {
 			stop = context.AfterFunc(request.Context(), cancel)
 		} else {
 			stop()
@@ -105,36 +96,11 @@ func withdrawing(request *http.Request, cancel func(), listener api.Listener) ap
 	return listener
 }
 
-func reply(w http.ResponseWriter, result any, err error) {
-	w.Header().Set("Content-Type", "application/json")
-	if err != nil {
-		failure, status := api.NewError(err)
-		w.WriteHeader(status)
-		result = api.Message{Error: failure}
-	}
-	_ = json.NewEncoder(w).Encode(result) // fails only if the client has gone
-}
-
-// requestTable holds the requests that can be cancelled by ID.
-type requestTable struct{ cancels sync.Map }
-
-func (t *requestTable) add(request *http.Request) (context.Context, func()) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(request.Context()))
-	id := request.Header.Get(api.RequestHeader)
-	if id != "" {
-		t.cancels.Store(id, cancel)
-	}
-	return ctx, func() {
-		t.cancels.Delete(id)
-		cancel()
-	}
-}
-
-func (t *requestTable) cancel(id string) error {
-	cancel, ok := t.cancels.Load(id)
+func (s *Server) cancel(_ context.Context, call api.Call) (json.RawMessage, error) {
+	cancel, ok := s.cancels.Load(call.Target)
 	if !ok {
-		return sessions.Errorf(sessions.ErrNotFound, "no request with the id %q is under way", id)
+		return nil, sessions.Errorf(sessions.ErrNotFound, "no request with the id %q is under way", call.Target)
 	}
 	cancel.(context.CancelFunc)()
-	return nil
+	return json.Marshal(api.None{})
 }

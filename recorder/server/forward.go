@@ -16,7 +16,7 @@ import (
 )
 
 func (s *Server) serveForward(w http.ResponseWriter, request *http.Request) error {
-	ref, body, err := decode(api.ForwardRoute, w, request)
+	call, err := decode(api.ForwardRoute.Operation(), w, request)
 	if err != nil {
 		return err
 	}
@@ -25,7 +25,7 @@ func (s *Server) serveForward(w http.ResponseWriter, request *http.Request) erro
 	}
 	var conn net.Conn
 	var refusal error
-	err = s.recorder.Forward(request.Context(), ref, body, func(ctx context.Context, dial func() (net.Conn, error)) {
+	err = s.recorder.Forward(request.Context(), call.Target, call.Request.(api.Forward), func(ctx context.Context, dial func() (net.Conn, error)) {
 		if conn, _, refusal = http.NewResponseController(w).Hijack(); refusal == nil {
 			carry(ctx, conn, dial)
 		}

@@ -18,11 +18,10 @@ func TestOpenAPI(t *testing.T) {
 	const path = "../../docs/openapi.json"
 	source, err := openapi.ReadSource("../api", "../../sessions", "../../sessions/jsonview")
 	require.NoError(t, err)
-	var routes []openapi.Route
+	routes := New(nil, nil).routes
 	var served []string
-	for _, route := range New(nil, nil).routes {
-		routes = append(routes, openapi.Route{Method: route.method, Path: route.path, Request: route.request, Reply: route.reply})
-		served = append(served, route.method+" "+route.path)
+	for _, route := range routes {
+		served = append(served, route.Method+" "+route.Path)
 	}
 	require.ElementsMatch(t, slices.Collect(maps.Keys(source.Routes)), served, "package api declares the first list, and the server registers the second")
 

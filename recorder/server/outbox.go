@@ -9,24 +9,45 @@ import (
 	"github.com/stepwind/stepwind/sessions"
 )
 
-// lineWriter sends messages as lines of JSON.
+// lineWriter sends messages as lines of JSON, and calls gone if the client cannot take them.
 type lineWriter struct {
-	encoder  *json.Encoder
-	response *http.ResponseController
+	mu   sync.Mutex
+	w    http.ResponseWriter
+	gone func()
 }
 
-func newLineWriter(w http.ResponseWriter) lineWriter {
+func newLineWriter(w http.ResponseWriter, gone func()) *lineWriter {
 	w.Header().Set("Content-Type", api.StreamType)
-	return lineWriter{json.NewEncoder(w), http.NewResponseController(w)}
+	return &lineWriter{w: w, gone: gone}
 }
 
-func (l lineWriter) write(messages ...api.Message) error {
+// write with no messages sends the headers, which tell the client that its request can now be cancelled.
+func (l *lineWriter) write(messages ...api.Message) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	for _, message := range messages {
-		if err := l.encoder.Encode(message); err != nil {
-			return err
-		}
+		_ = json.NewEncoder(l.w).Encode(message) // Flush fails too
 	}
-	return l.response.Flush()
+	if http.NewResponseController(l.w).Flush() != nil {
+		l.gone()
+	}
+}
+
+func listenerOf(send func(...api.Message)) api.Listener {
+	return api.Listener{
+		Notice:   func(text string) { send(api.Message{Notice: text}) },
+		Output:   func(chunk sessions.Chunk) { send(api.Message{Output: api.NewOutput(chunk)}) },
+		Held:     func(held bool) { send(api.Message{Held: &held}) },
+		Progress: func(progress api.Progress) { send(api.Message{Progress: &progress}) },
+	}
+}
+
+func lastMessage(result json.RawMessage, err error) api.Message {
+	if err != nil {
+		failure, _ := api.NewError(err)
+		return api.Message{Error: failure}
+	}
+	return api.Message{Result: result}
 }
 
 // Once maxQueued messages wait, output joins its stream's last one, up to
@@ -39,59 +60,27 @@ const (
 // outbox queues a streamed reply, so that a slow client never holds up a
 // step. The limit on a step's output bounds the queue.
 type outbox struct {
-	lines lineWriter
+	lines *lineWriter
 	wake  chan struct{}
 
 	mu       sync.Mutex
 	queue    []api.Message
 	finished bool
 	// latest has each stream's last output in the queue.
-	latest [sessions.Background + 1]*api.Output
+	latest map[string]*api.Output
 }
 
 func newOutbox(w http.ResponseWriter) *outbox {
-	return &outbox{lines: newLineWriter(w), wake: make(chan struct{}, 1)}
+	return &outbox{lines: newLineWriter(w, func() {}), wake: make(chan struct{}, 1), latest: map[string]*api.Output{}}
 }
 
-func (o *outbox) listener() api.Listener {
-	return api.Listener{
-		Notice: func(text string) { o.post(api.Message{Notice: text}, false) },
-		Held:   func(held bool) { o.post(api.Message{Held: &held}, false) },
-		Output: o.print,
-	}
-}
-
-func (o *outbox) print(chunk sessions.Chunk) {
+func (o *outbox) post(messages ...api.Message) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if latest := o.latest[chunk.Stream]; latest != nil && len(o.queue) >= maxQueued && len(latest.Data) < maxJoined {
-		latest.Data = append(latest.Data, chunk.Data...)
-		return
-	}
-	o.latest[chunk.Stream] = api.NewOutput(chunk)
-	o.postLocked(api.Message{Output: o.latest[chunk.Stream]}, false)
-}
-
-func (o *outbox) finish(result any, err error) {
-	var last api.Message
-	if err == nil {
-		last.Result, err = json.Marshal(result)
-	}
-	if err != nil {
-		last.Error, _ = api.NewError(err)
-	}
-	o.post(last, true)
-}
-
-func (o *outbox) post(message api.Message, last bool) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.postLocked(message, last)
-}
-
-func (o *outbox) postLocked(message api.Message, last bool) {
-	if !o.finished {
-		o.queue, o.finished = append(o.queue, message), last
+	for _, message := range messages {
+		if !o.finished && !o.join(message.Output) {
+			o.queue, o.finished = append(o.queue, message), message.Result != nil || message.Error != nil
+		}
 	}
 	select {
 	case o.wake <- struct{}{}:
@@ -99,19 +88,29 @@ func (o *outbox) postLocked(message api.Message, last bool) {
 	}
 }
 
+// join reports whether it has added output to a message that is already in the queue.
+func (o *outbox) join(output *api.Output) bool {
+	if output == nil {
+		return false
+	}
+	if latest := o.latest[output.Stream]; latest != nil && len(o.queue) >= maxQueued && len(latest.Data) < maxJoined {
+		latest.Data = append(latest.Data, output.Data...)
+		return true
+	}
+	o.latest[output.Stream] = output
+	return false
+}
+
 // deliver writes messages until the last. If the client has gone, it still waits for the last.
 func (o *outbox) deliver() {
-	// The headers go first: they tell the client that its request can now be cancelled.
-	err := o.lines.write()
+	o.lines.write()
 	for finished := false; !finished; {
 		<-o.wake
 		o.mu.Lock()
 		queue := o.queue
 		o.queue, finished = nil, o.finished
-		clear(o.latest[:])
+		clear(o.latest)
 		o.mu.Unlock()
-		if err == nil {
-			err = o.lines.write(queue...)
-		}
+		o.lines.write(queue...)
 	}
 }

@@ -14,7 +14,7 @@ func TestOutputThatNobodyReadsIsJoined(t *testing.T) {
 	o := newOutbox(httptest.NewRecorder())
 	const bytes = 200_000
 	for i := range bytes {
-		o.print(sessions.Chunk{Stream: sessions.StreamName(i % 2), Data: []byte{'a' + byte(i%4)}})
+		listenerOf(o.post).Print(sessions.Chunk{Stream: sessions.StreamName(i % 2), Data: []byte{'a' + byte(i%4)}})
 	}
 	require.Less(t, len(o.queue), maxQueued+5)
 	var streams [2]strings.Builder

@@ -1,137 +1,87 @@
-// Package server serves a recorder's HTTP API.
+// Package server serves a recorder's HTTP API. Each operation of package
+// service gets its route here unaided. Only routes that carry raw bytes or
+// stream both ways have handlers of their own.
 package server
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
-	"os"
+	"sync"
 
 	"github.com/stepwind/stepwind/recorder"
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/service"
 	"github.com/stepwind/stepwind/sessions"
-	"github.com/stepwind/stepwind/sessions/jsonview"
 )
 
 // Server is the API as an http.Handler. It does no authentication.
 type Server struct {
 	recorder *recorder.Recorder
 	mux      *http.ServeMux
-	routes   []routeInfo
-	requests requestTable
+	// routes are what the OpenAPI file is made from.
+	routes []api.Operation
+	// cancels has the context.CancelFunc of each request that came with an ID.
+	cancels sync.Map
 }
 
 // New returns the API of a recorder. A request to shut down calls shutdown.
 func New(r *recorder.Recorder, shutdown func()) *Server {
 	s := &Server{recorder: r, mux: http.NewServeMux()}
 	s.mux.HandleFunc("/", func(w http.ResponseWriter, request *http.Request) {
-		reply(w, nil, sessions.Errorf(sessions.ErrNotFound, "this recorder has no route %s %s; if Stepwind was upgraded, run `stepwind daemon stop`", request.Method, request.URL.Path))
+		writeError(w, api.ReasonNoRoute.Mark(sessions.Errorf(sessions.ErrNotFound,
+			"this recorder has no route %s %s; if Stepwind was upgraded, run `stepwind daemon stop`", request.Method, request.URL.Path)))
 	})
-	register(s, api.EventsRoute, s.serveEvents)
-	register(s, api.TerminalRoute, s.serveTerminal)
-	register(s, api.ForwardRoute, s.serveForward)
-	register(s, api.UploadRoute, func(w http.ResponseWriter, request *http.Request) error {
-		upload, err := r.Upload(request.Body)
-		reply(w, upload, err)
-		return nil
-	})
-	handle(s, api.StatusRoute, func(call[api.None]) (api.Status, error) {
-		return api.Status{PID: os.Getpid(), Machines: r.Machines()}, nil
-	})
-	handle(s, api.ShutdownRoute, func(call[api.None]) (api.None, error) {
+	operations := service.New(r)
+	for _, operation := range service.Operations() {
+		s.handle(operation, operations.Perform)
+	}
+	s.handle(api.CancelRoute.Operation(), s.cancel)
+	s.handle(api.ShutdownRoute.Operation(), func(context.Context, api.Call) (json.RawMessage, error) {
 		shutdown()
-		return api.None{}, nil
+		return json.Marshal(api.None{})
 	})
-	handle(s, api.CancelRoute, func(c call[api.None]) (api.None, error) { return api.None{}, s.requests.cancel(c.target) })
-	handle(s, api.DeleteUploadRoute, func(c call[api.None]) (api.None, error) { return api.None{}, r.DeleteUpload(c.target) })
-	s.routeSessions()
-	s.routeRefs()
-	s.routeUpkeep()
-	s.routeHarness()
-	s.routeLooking()
-	s.routeAfar()
-	s.routeBreakpoints()
+	s.register(api.EventsRoute.Operation(), s.serveEvents)
+	s.register(api.AttachRoute.Operation(), s.serveAttach)
+	s.register(api.TerminalRoute.Operation(), s.serveTerminal)
+	s.register(api.ForwardRoute.Operation(), s.serveForward)
+	s.register(api.UploadRoute.Operation(), s.serveUpload)
+	s.register(api.ReaderRoute.Operation(), s.serveReader)
+	s.handleFile(api.FileRoute.Operation(), service.FilesAt, serveFile)
+	s.handleFile(api.ExportRoute.Operation(), service.FilesAt, serveArchive)
+	s.handleFile(api.ImageFileRoute.Operation(), service.ImageFiles, serveFile)
 	return s
-}
-
-func (s *Server) routeSessions() {
-	r := s.recorder
-	handle(s, api.NewRoute, func(c call[api.NewSession]) (jsonview.Session, error) {
-		return sessionView(r.New(c.ctx, c.body, c.listener))
-	})
-	handle(s, api.RemoveRoute, func(c call[api.None]) (jsonview.Session, error) { return sessionView(r.Remove(c.ctx, c.target)) })
-	handle(s, api.StopRoute, func(c call[api.None]) (jsonview.Session, error) { return sessionView(r.Stop(c.ctx, c.target)) })
-	handle(s, api.MarkRoute, func(c call[api.Mark]) (jsonview.Session, error) { return sessionView(r.Mark(c.target, c.body)) })
-	handle(s, api.ExecRoute, func(c call[api.Exec]) (jsonview.Step, error) {
-		return s.stepView(r.Exec(c.ctx, c.target, c.body, c.listener))
-	})
-	handle(s, api.ReadRoute, func(c call[api.Read]) (jsonview.Step, error) {
-		return s.stepView(r.Read(c.ctx, c.target, c.body, c.listener))
-	})
-	handle(s, api.WriteRoute, func(c call[api.Write]) (jsonview.Step, error) {
-		return s.stepView(r.Write(c.ctx, c.target, c.body, c.listener))
-	})
-	handle(s, api.EditRoute, func(c call[api.Edit]) (jsonview.Step, error) {
-		return s.stepView(r.Edit(c.ctx, c.target, c.body, c.listener))
-	})
-	handle(s, api.ListRoute, func(c call[api.List]) (jsonview.Step, error) {
-		return s.stepView(r.List(c.ctx, c.target, c.body, c.listener))
-	})
-	handle(s, api.PutRoute, func(c call[api.Put]) (jsonview.Step, error) {
-		return s.stepView(r.Put(c.ctx, c.target, c.body, c.listener))
-	})
-	handle(s, api.RepeatRoute, func(c call[api.Repeat]) (jsonview.Step, error) {
-		return s.stepView(r.Repeat(c.ctx, c.target, c.body, c.listener))
-	})
-}
-
-func (s *Server) routeRefs() {
-	r := s.recorder
-	handle(s, api.RestoreRoute, func(c call[api.Revive]) (api.Restored, error) { return r.Restore(c.ctx, c.target, c.body, c.listener) })
-	handle(s, api.TrialRoute, func(c call[api.Trial]) (api.Outcome, error) { return r.Trial(c.ctx, c.target, c.body, c.listener) })
-	handle(s, api.PrepareRoute, func(c call[api.None]) (api.Prepared, error) { return r.Prepare(c.ctx, c.target) })
-	handle(s, api.BranchRoute, func(c call[api.Branch]) (jsonview.Session, error) {
-		branch, err := sessionView(r.Branch(c.ctx, c.target, c.body, c.listener))
-		if err == nil {
-			branch.State, err = r.State(branch.Head)
-		}
-		return branch, err
-	})
-	handle(s, api.TagRoute, func(c call[api.Tag]) (jsonview.Step, error) { return s.maskedStepView(r.Tag(c.target, c.body.Name)) })
-	handle(s, api.NoteRoute, func(c call[api.Note]) (jsonview.Step, error) { return s.maskedStepView(r.Note(c.target, c.body.Text)) })
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, request *http.Request) { s.mux.ServeHTTP(w, request) }
 
-func sessionView(session sessions.Session, err error) (jsonview.Session, error) {
-	session.MaskText()
-	return jsonview.NewSession(session), err
-}
-
-// stepView answers the call that made a step. Its credentials are as they were printed, but it shows no secret.
-func (s *Server) stepView(step sessions.Step, err error) (jsonview.Step, error) {
-	if err != nil {
-		return jsonview.Step{}, err
-	}
-	return jsonview.NewStep(s.recorder.Store().Masked(sessions.MaskSecrets), step, jsonview.Page{})
-}
-
-// maskedStepView answers a call about an earlier step, which is a look at it.
-func (s *Server) maskedStepView(step sessions.Step, err error) (jsonview.Step, error) {
-	if err != nil {
-		return jsonview.Step{}, err
-	}
-	step.MaskText()
-	return jsonview.NewStep(s.view(), step, jsonview.Page{})
+// register adds a route. Its handler may fail only before it writes.
+func (s *Server) register(operation api.Operation, serve func(http.ResponseWriter, *http.Request) error) {
+	s.routes = append(s.routes, operation)
+	s.mux.HandleFunc(operation.Method+" "+operation.Path, func(w http.ResponseWriter, request *http.Request) {
+		if err := serve(w, request); err != nil {
+			writeError(w, err)
+		}
+	})
 }
 
 func (s *Server) serveEvents(w http.ResponseWriter, request *http.Request) error {
-	ctx, cancel := context.WithCancel(request.Context())
-	defer cancel()
-	lines := newLineWriter(w)
+	ctx, hangUp := context.WithCancel(request.Context())
+	defer hangUp()
+	lines := newLineWriter(w, hangUp)
 	for event := range s.recorder.Events(ctx) {
-		if lines.write(api.Message{Event: &event}) != nil {
-			break
-		}
+		lines.write(api.Message{Event: &event})
 	}
 	return nil
+}
+
+func (s *Server) serveAttach(w http.ResponseWriter, request *http.Request) error {
+	// However it ends, there is nobody left to tell, or nothing to say but that it has.
+	_ = s.recorder.Attach(request.Context(), request.PathValue("owner"), func() { newLineWriter(w, func() {}).write(api.Message{Notice: "attached"}) })
+	return nil
+}
+
+func writeError(w http.ResponseWriter, err error) {
+	failure, status := api.NewError(err)
+	failure.Write(w, status)
 }

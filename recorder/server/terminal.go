@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/stepwind/stepwind/recorder/api"
-	"github.com/stepwind/stepwind/sessions"
 )
 
 const (
@@ -24,25 +23,18 @@ const (
 // serveTerminal has no outbox: a terminal's output has no limit, so a slow
 // client must slow the command, as a slow screen would.
 func (s *Server) serveTerminal(w http.ResponseWriter, request *http.Request) error {
-	lines := newLineWriter(w)
-	_ = lines.response.EnableFullDuplex() // HTTP/2 always is
+	response := http.NewResponseController(w)
+	_ = response.EnableFullDuplex() // HTTP/2 always is
 	ctx, hangUp := context.WithCancel(request.Context())
 	defer hangUp()
-	defer context.AfterFunc(ctx, func() { _ = lines.response.SetWriteDeadline(time.Now().Add(lastWords)) })()
-	var writing sync.Mutex
-	write := func(messages ...api.Message) {
-		writing.Lock()
-		defer writing.Unlock()
-		if lines.write(messages...) != nil {
-			hangUp()
-		}
-	}
-	write()
+	defer context.AfterFunc(ctx, func() { _ = response.SetWriteDeadline(time.Now().Add(lastWords)) })()
+	lines := newLineWriter(w, hangUp)
+	lines.write()
 
 	input := make(chan api.TerminalInput, typedAhead)
 	var reading sync.WaitGroup
 	defer reading.Wait()
-	defer func() { _ = lines.response.SetReadDeadline(time.Now()) }()
+	defer func() { _ = response.SetReadDeadline(time.Now()) }()
 	reading.Go(func() {
 		defer hangUp()
 		scanner := bufio.NewScanner(request.Body)
@@ -64,18 +56,9 @@ func (s *Server) serveTerminal(w http.ResponseWriter, request *http.Request) err
 	case size = <-input:
 	case <-ctx.Done():
 	}
-	var last api.Message
-	ended, err := s.recorder.Terminal(ctx, request.PathValue("session"), size, input, api.Listener{
-		Notice: func(text string) { write(api.Message{Notice: text}) },
-		Output: func(chunk sessions.Chunk) { write(api.Message{Output: api.NewOutput(chunk)}) },
-	})
-	if err == nil {
-		last.Result, err = json.Marshal(ended)
-	}
-	if err != nil {
-		last.Error, _ = api.NewError(err)
-	}
-	write(last)
+	ended, err := s.recorder.Terminal(ctx, request.PathValue("session"), size, input, listenerOf(lines.write))
+	result, _ := json.Marshal(ended) // it holds only a count
+	lines.write(lastMessage(result, err))
 	hangUp()
 	return nil
 }

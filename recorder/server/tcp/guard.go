@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"crypto/x509"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -23,7 +22,7 @@ type guard struct {
 }
 
 func (g guard) wrap(next http.Handler) http.Handler {
-	looking := lookingOnly(next)
+	reading := readOnly(next)
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		w.Header().Set(api.ProtocolHeader, api.Protocol)
 		switch protocol := request.Header.Get(api.ProtocolHeader); {
@@ -43,14 +42,14 @@ func (g guard) wrap(next http.Handler) http.Handler {
 			if hasToken(request, g.token) {
 				next.ServeHTTP(w, request)
 			} else {
-				looking.ServeHTTP(w, request)
+				reading.ServeHTTP(w, request)
 			}
 		}
 	})
 }
 
-// lookingOnly passes on the routes that package api opens to a read-only token, and refuses all else.
-func lookingOnly(next http.Handler) http.Handler {
+// readOnly passes on the routes that package api opens to a read-only token, and refuses all else.
+func readOnly(next http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	for _, pattern := range api.LookingPatterns() {
 		mux.Handle(pattern, next)
@@ -83,8 +82,6 @@ func hasToken(request *http.Request, token string) bool {
 }
 
 func refuse(w http.ResponseWriter, status int, code, message string) {
-	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Connection", "close")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(api.Message{Error: &api.Error{Code: code, Message: message}}) // fails only if the client has gone
+	(&api.Error{Code: code, Message: message}).Write(w, status)
 }

@@ -24,16 +24,16 @@ type conclusion struct {
 	step int
 }
 
-type method func(context.Context, bisect.Search) (conclusion, error)
+type method func(context.Context, api.Check, api.Listener) (conclusion, error)
 
 func (t *Tools) askBisect(last sessions.Position) {
 	if last.Step.Failed() && last.Step.Lang == "sh" && !strings.Contains(last.Step.Command, "\n") {
 		t.check = last.Step.Command
 	}
 	t.askCheck("Bisect "+last.String(), "A command that fails at this step.", func() {
-		t.runCheck("bisect", last, func(ctx context.Context, search bisect.Search) (conclusion, error) {
-			result, err := search.Bisect(ctx, false)
-			return conclusion{result.Finding(last.Session), result.Bad.Step.Number}, err
+		t.runCheck("bisect", last, func(ctx context.Context, check api.Check, listener api.Listener) (conclusion, error) {
+			found, err := api.BisectRoute.Call(ctx, t.Env.Client, last.String(), api.Bisect{Check: check}, listener)
+			return conclusion{found.Summary, found.FirstBad}, err
 		})
 	})
 }
@@ -41,11 +41,11 @@ func (t *Tools) askBisect(last sessions.Position) {
 func (t *Tools) askProbe(session sessions.Session) {
 	t.askCheck("Probe "+session.Name, "A command to try after every step that changed something.", func() {
 		t.Env.Resolve(session.Name, func(last sessions.Position) {
-			t.runCheck("probe", last, func(ctx context.Context, search bisect.Search) (conclusion, error) {
-				course, err := search.Probe(ctx, false, client.DefaultJobs())
-				found := conclusion{course.Summary(), last.Step.Number}
-				if turns := course.Turns(); len(turns) > 0 {
-					found.step = turns[len(turns)-1].Step.Number
+			t.runCheck("probe", last, func(ctx context.Context, check api.Check, listener api.Listener) (conclusion, error) {
+				probed, err := api.ProbeRoute.Call(ctx, t.Env.Client, last.String(), api.Probe{Check: check}, listener)
+				found := conclusion{probed.Summary, last.Step.Number}
+				if turns := slices.Concat(probed.Fixed, probed.Broken); len(turns) > 0 {
+					found.step = slices.Max(turns)
 				}
 				return found, err
 			})
@@ -83,12 +83,15 @@ func (t *Tools) runCheck(name string, last sessions.Position, find method) {
 			return err
 		}
 		defer checker.Close()
-		found, err = find(ctx, bisect.Search{
-			Reader: env.Reader, Last: last, Run: checker.Run, Prepare: checker.Prepare,
+		found, err = find(ctx, checker.Request(), api.Listener{
 			Notice: func(notice string) { env.Loop.Post(func() { env.Say(notice) }) },
-			Progress: func(progress bisect.Progress) {
-				listener.Say(progress.String())
-				env.Loop.Post(func() { s.add(progress.Trial) })
+			Progress: func(progress api.Progress) {
+				trial := bisect.TrialOf(progress.Checked)
+				if step, err := env.Reader.Step(trial.Step.ID); err == nil { // else it has been deleted, and keeps its number
+					trial.Step = step
+				}
+				listener.Say(bisect.Progress{Trial: trial, Left: progress.Left}.String())
+				env.Loop.Post(func() { s.add(trial) })
 			},
 		})
 		return err

@@ -13,12 +13,6 @@ import (
 	"github.com/stepwind/stepwind/recorder/api"
 )
 
-// Route is a route that the server answers.
-type Route struct {
-	Method, Path   string
-	Request, Reply reflect.Type
-}
-
 var (
 	pathVariable = regexp.MustCompile(`\{(\w+)\}`)
 	none         = reflect.TypeFor[api.None]()
@@ -27,7 +21,7 @@ var (
 )
 
 // Document returns the OpenAPI file.
-func Document(routes []Route, source Source) ([]byte, error) {
+func Document(routes []api.Operation, source Source) ([]byte, error) {
 	s := schemas{source, object{}}
 	paths := map[string]object{}
 	for _, route := range routes {
@@ -60,7 +54,7 @@ func (s schemas) content(mediaType string, example any) object {
 	return object{mediaType: object{"schema": s.of(reflect.TypeOf(example))}}
 }
 
-func (s schemas) operation(route Route, declared Declaration) object {
+func (s schemas) operation(route api.Operation, declared Declaration) object {
 	replies := s.content(api.StreamType, api.Message{})
 	switch {
 	case route.Reply == rawBytes:
@@ -92,7 +86,7 @@ func (s schemas) operation(route Route, declared Declaration) object {
 	return operation
 }
 
-func (s schemas) parameters(route Route) []object {
+func (s schemas) parameters(route api.Operation) []object {
 	parameters := []object{}
 	add := func(in string, p property) {
 		parameters = append(parameters, object{"name": p.name, "in": in, "required": p.required, "schema": p.schema})

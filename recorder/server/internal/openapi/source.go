@@ -64,7 +64,7 @@ func (s Source) add(pkg string, group *ast.GenDecl) {
 				}
 			}
 		case *ast.ValueSpec:
-			if name, isRoute := strings.CutSuffix(spec.Names[0].Name, "Route"); isRoute && len(spec.Values) == 1 {
+			if name, isRoute := strings.CutSuffix(spec.Names[0].Name, "Route"); isRoute && group.Tok == token.VAR {
 				s.Routes[routeKey(spec.Values[0])] = Declaration{name, withoutSubject(comment(spec.Doc), name+"Route ")}
 			}
 		}

@@ -11,15 +11,15 @@ import (
 // The routes for what a front end beside the store reads or writes by itself.
 var (
 	// ReaderRoute answers a front end on another host, in a binary form that is Stepwind's own. It never sends memory.
-	ReaderRoute = looks(Route[Bytes, Bytes]{http.MethodPost, "/v1/reader"})
+	ReaderRoute = readOnly(Route[Bytes, Bytes]{http.MethodPost, "/v1/reader"})
 	// ImageDirRoute lists a directory of a session's image.
-	ImageDirRoute = looks(Route[Path, []jsonview.Entry]{http.MethodGet, "/v1/sessions/{session}/image/dir"})
+	ImageDirRoute = readOnly(Route[Path, []jsonview.Entry]{http.MethodGet, "/v1/sessions/{session}/image/dir"})
 	// ImageFileRoute returns a file of a session's image. It honours Range headers.
-	ImageFileRoute = looks(Route[Path, Bytes]{http.MethodGet, "/v1/sessions/{session}/image/file"})
+	ImageFileRoute = readOnly(Route[Path, Bytes]{http.MethodGet, "/v1/sessions/{session}/image/file"})
 	// ImagesRoute lists the store's images, the newest first.
-	ImagesRoute = looks(Route[None, []image.Summary]{http.MethodGet, "/v1/images"})
+	ImagesRoute = readOnly(Route[None, []image.Summary]{http.MethodGet, "/v1/images"})
 	// SnapshotsRoute lists memory snapshots and what each costs, the oldest first.
-	SnapshotsRoute = looks(Route[Snapshots, []store.SnapshotCost]{http.MethodGet, "/v1/snapshots"})
+	SnapshotsRoute = readOnly(Route[Snapshots, []store.SnapshotCost]{http.MethodGet, "/v1/snapshots"})
 	// ImportRoute adds the sessions of an uploaded bundle.
 	ImportRoute = Route[Import, Imported]{http.MethodPost, "/v1/imports"}
 )

@@ -7,32 +7,34 @@ import (
 	"github.com/stepwind/stepwind/sessions/jsonview"
 )
 
-// The routes that only look. They start no machine and record nothing, and
-// take their request as query parameters.
+// The routes that only read. They start no machine and record nothing.
 var (
 	// SessionsRoute lists the sessions, the most recently changed first.
-	SessionsRoute = looks(Route[None, []jsonview.Session]{http.MethodGet, "/v1/sessions"})
+	SessionsRoute = readOnly(Route[None, []jsonview.Session]{http.MethodGet, "/v1/sessions"})
 	// SessionRoute describes a session.
-	SessionRoute = looks(Route[None, jsonview.Session]{http.MethodGet, "/v1/sessions/{session}"})
-	// LogRoute returns a session's steps.
-	LogRoute = looks(Route[Range, jsonview.Log]{http.MethodGet, "/v1/sessions/{session}/log"})
+	SessionRoute = readOnly(Route[None, jsonview.Session]{http.MethodGet, "/v1/sessions/{session}"})
+	// StepsRoute summarizes a session's steps, and loads none of their output.
+	StepsRoute = readOnly(Route[Range, jsonview.Timeline]{http.MethodGet, "/v1/sessions/{session}/steps"})
+	// SummaryRoute summarizes one step.
+	SummaryRoute = readOnly(Route[None, jsonview.Summary]{http.MethodGet, "/v1/refs/{ref}/summary"})
+	// OutputRoute returns part of what a step printed.
+	OutputRoute = readOnly(Route[OutputRange, jsonview.OutputPart]{http.MethodGet, "/v1/refs/{ref}/output"})
+	// LogRoute returns a session's steps, with all of their output.
+	LogRoute = readOnly(Route[Range, jsonview.Log]{http.MethodGet, "/v1/sessions/{session}/log"})
 	// StepRoute returns a step, with one page of each of its file lists.
-	StepRoute = looks(Route[Paging, jsonview.Step]{http.MethodGet, "/v1/refs/{ref}"})
+	StepRoute = readOnly(Route[Paging, jsonview.Step]{http.MethodGet, "/v1/refs/{ref}"})
 	// FileRoute returns a file's bytes as they were at a step. It honours Range headers.
-	FileRoute = looks(Route[Path, Bytes]{http.MethodGet, "/v1/refs/{ref}/file"})
+	FileRoute = readOnly(Route[Path, Bytes]{http.MethodGet, "/v1/refs/{ref}/file"})
 	// DirRoute lists a directory as it was at a step.
-	DirRoute = looks(Route[Path, []jsonview.Entry]{http.MethodGet, "/v1/refs/{ref}/dir"})
+	DirRoute = readOnly(Route[Path, []jsonview.Entry]{http.MethodGet, "/v1/refs/{ref}/dir"})
 	// ExportRoute returns a tar archive of a file or a directory as it was at a
 	// step. Like an upload's, its root entry is ".".
-	ExportRoute = looks(Route[Path, Bytes]{http.MethodGet, "/v1/refs/{ref}/export"})
+	ExportRoute = readOnly(Route[Path, Bytes]{http.MethodGet, "/v1/refs/{ref}/export"})
 	// DiffRoute compares the runs that lead to two steps, and returns what `stepwind diff --json` prints.
-	DiffRoute = looks(Route[Diff, json.RawMessage]{http.MethodGet, "/v1/refs/{ref}/diff"})
+	DiffRoute = readOnly(Route[Diff, json.RawMessage]{http.MethodGet, "/v1/refs/{ref}/diff"})
 	// ReportRoute returns that comparison as text, with the contents that differ.
-	ReportRoute = looks(Route[Diff, Report]{http.MethodGet, "/v1/refs/{ref}/report"})
+	ReportRoute = readOnly(Route[Diff, Report]{http.MethodGet, "/v1/refs/{ref}/report"})
 )
-
-// Bytes is a body that is not JSON.
-type Bytes struct{}
 
 // Range selects steps by number.
 type Range struct {
@@ -40,6 +42,16 @@ type Range struct {
 	From int `json:"from,omitempty"`
 	// Limit is how many are wanted, all by default.
 	Limit int `json:"limit,omitempty"`
+}
+
+// OutputRange selects bytes of one of a step's streams.
+type OutputRange struct {
+	// Stream is stdout, stderr or background. The default is stdout.
+	Stream string `json:"stream,omitempty"`
+	// Offset counts from the end if it is negative.
+	Offset int64 `json:"offset,omitempty"`
+	// Limit is 1 MiB by default, and at most 8 MiB.
+	Limit int64 `json:"limit,omitempty"`
 }
 
 // Paging selects the same part of each of a trace's file lists.
