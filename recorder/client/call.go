@@ -105,6 +105,9 @@ func (l link) send(ctx context.Context, route api.Operation, target string, body
 	response, err := l.http.Do(request)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
+			if _, isServer := l.http.Transport.(*serverLink); isServer { // which has explained it
+				return nil, api.ReasonDisconnected.Mark(failure.Err)
+			}
 			return nil, wentAway(failure.Err)
 		}
 		return nil, failure.Err // the URL means nothing to a user
