@@ -86,7 +86,7 @@ func (s *sandbox) start(snapshot string, _ *wire.Stream) (err error) {
 	if snapshot == "" {
 		err = s.container.Start(s.runsc)
 	} else {
-		err = s.container.Restore(s.runsc, filepath.Join(control.SnapshotDir, snapshot), false, false)
+		err = s.container.Restore(s.runsc, filepath.Join(control.SnapshotDir, snapshot), false, false, nil)
 	}
 	if err != nil {
 		return withRunscLog(err)
