@@ -116,9 +116,17 @@ func (s *Step) MaskText() {
 	}
 }
 
-// MaskText hides the credentials in the session's task, labels and environment.
+// MaskText hides the credentials in the session's task, ending, failing tests, labels and environment.
 func (d *Details) MaskText() {
-	d.Task = secret.Mask(d.Task)
+	d.Task, d.Ending.Detail = secret.Mask(d.Task), secret.Mask(d.Ending.Detail)
+	if d.Verdict != nil && d.Verdict.Tests != nil {
+		verdict := *d.Verdict
+		verdict.Tests = &Tests{Failed: verdict.Tests.Failed}
+		for _, name := range d.Verdict.Tests.Failing {
+			verdict.Tests.Failing = append(verdict.Tests.Failing, secret.Mask(name))
+		}
+		d.Verdict = &verdict
+	}
 	d.Labels, d.Config.Env = maps.Clone(d.Labels), slices.Clone(d.Config.Env)
 	for key, value := range d.Labels {
 		d.Labels[key] = secret.Mask(value)

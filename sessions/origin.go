@@ -19,6 +19,8 @@ type Call struct {
 	Arguments blob.Blob `cbor:"Arguments,omitzero"`
 	// Replay holds a replay.Action: how to make the call again.
 	Replay blob.Blob `cbor:"Replay,omitzero"`
+	// Submitted holds the diff that the run handed in after this call: see Submission.
+	Submitted blob.Blob `cbor:"Submitted,omitzero"`
 
 	// Refused is set if the call never took effect: it was denied, invalid, or an edit that did not apply.
 	Refused bool `cbor:"Refused,omitzero"`
@@ -43,6 +45,8 @@ type Origin struct {
 	CallerStep int    `cbor:"CallerStep,omitzero"`
 	// Continues is set if this is no sub-agent, but the rest of the caller's own run.
 	Continues bool `cbor:"Continues,omitzero"`
+	// Rewound is set on a branch that holds a part of the conversation that the user took back.
+	Rewound bool `cbor:"Rewound,omitzero"`
 }
 
 // SubAgents finds the sessions that an imported one started, by the number of the step that did.

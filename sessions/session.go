@@ -37,6 +37,8 @@ type Details struct {
 	Task    string            `cbor:"Task,omitzero"`
 	Labels  map[string]string `cbor:"Labels,omitzero"`
 	Verdict *Verdict          `cbor:"Verdict,omitzero"`
+	// Ending is read through Session.Ended.
+	Ending Ending `cbor:"Ending,omitzero"`
 	// Origin is set if the session was imported from a transcript.
 	Origin *Origin `cbor:"Origin,omitzero"`
 	// SharedAs is the ID that the session had in the store it came from, if it came from one.
@@ -92,6 +94,8 @@ type Verdict struct {
 	Score *float64 `cbor:"Score,omitzero"`
 	// Step is the number of the head that was marked. A grader's verdict has none.
 	Step *int `cbor:"Step,omitzero"`
+	// Tests is set if a grader named the tests that failed.
+	Tests *Tests `cbor:"Tests,omitzero"`
 }
 
 // JudgedStep returns the number of the step that the verdict is about: the head, unless steps have followed the mark.
@@ -145,9 +149,9 @@ func checkWord(what, word string) error {
 }
 
 // Matches reports whether the session has every wanted value, as a label or
-// else as its name, backend, image or verdict.
+// else as its name, backend, image, verdict or ending. The last two may be "none".
 func (s Session) Matches(wanted map[string]string) bool {
-	own := map[string]string{"name": s.Name, "backend": s.Config.Backend, "image": s.Config.Image}
+	own := map[string]string{"name": s.Name, "backend": s.Config.Backend, "image": s.Config.Image, "ending": string(s.Ended().Kind)}
 	if s.Verdict != nil {
 		own["verdict"] = s.Verdict.String()
 	}
@@ -155,6 +159,9 @@ func (s Session) Matches(wanted map[string]string) bool {
 		value, labelled := s.Labels[key]
 		if !labelled {
 			value = own[key]
+		}
+		if value == "" && want == "none" && (key == "verdict" || key == "ending") {
+			continue
 		}
 		if value != want {
 			return false

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -31,6 +32,7 @@ func (a *app) listCommand() *cobra.Command {
 		Short: "List sessions, the most recently changed first",
 		Example: `  stepwind list
   stepwind list --where model=small --where verdict=fail --json
+  stepwind list --where ending=crashed
   stepwind list --remote s3://team/runs --limit 50 --after ci-1200`,
 		Args: takes(),
 		RunE: with(a.client, func(command *cobra.Command, _ []string, c *client.Client) error {
@@ -62,7 +64,7 @@ func (a *app) listCommand() *cobra.Command {
 			return a.printSessions(all, wanted, status.Machines, breakpoints)
 		}),
 	}
-	command.Flags().StringArrayVar(&where, "where", nil, "keep sessions with this label, name, backend, image or verdict, as `KEY=VALUE`; repeatable")
+	command.Flags().StringArrayVar(&where, "where", nil, "keep sessions with this label, name, backend, image, verdict or ending, as `KEY=VALUE`; repeatable")
 	command.Flags().StringVar(&address, "remote", "", "list the sessions of this `REMOTE`, by name")
 	command.Flags().IntVar(&paging.Limit, "limit", 0, "with --remote, stop after `N` sessions")
 	command.Flags().StringVar(&paging.After, "after", "", "with --remote, start after this `NAME`")
@@ -99,16 +101,19 @@ func (a *app) printSessions(all []sessions.Session, wanted map[string]string, ma
 		return nil
 	}
 	return a.print(listed, func(p *page) {
-		rows := p.headings("NAME", "STEPS", "OUTCOME", "STATE", "BACKEND", "SIZE", "CHANGED", "FROM", "TASK")
+		rows := p.headings("NAME", "STEPS", "OUTCOME", "ENDING", "STATE", "BACKEND", "SIZE", "CHANGED", "FROM", "TASK")
 		for _, s := range listed {
 			from := ""
 			if names[s.ParentID] != "" && s.ForkStep != nil {
 				from = fmt.Sprint(names[s.ParentID], "@", *s.ForkStep)
 			}
 			rows = append(rows, []string{
-				p.paint(bold, s.Name), fmt.Sprint(s.Steps), p.outcome(s.Session), s.State, termtext.Line(cmp.Or(s.Backend, "-")),
-				termtext.Bytes(s.StoredBytes), humanize.Time(s.Updated), from, termtext.Line(s.Task),
+				p.paint(bold, s.Name), fmt.Sprint(s.Steps), p.outcome(s.Session), p.ending(s.Session), s.State, termtext.Line(cmp.Or(s.Backend, "-")),
+				termtext.Bytes(s.StoredBytes), humanize.Time(s.Updated), from, gist(s.Task),
 			})
+		}
+		if !slices.ContainsFunc(listed, func(s listedSession) bool { return s.Ending != "" }) {
+			rows[0][3] = "" // a column with nothing in it takes no room
 		}
 		p.table(rows)
 	})
@@ -122,8 +127,34 @@ func (p *page) outcome(s jsonview.Session) string {
 		return p.paint(green, s.Verdict)
 	case s.Verdict != "":
 		return p.paint(red, s.Verdict)
+	case s.Imported != nil: // an agent's last command says nothing of its task
+		return p.paint(dim, "ungraded")
 	case s.LastExitCode != nil:
 		return fmt.Sprint("exit ", *s.LastExitCode)
 	}
 	return "-"
+}
+
+func (p *page) ending(s jsonview.Session) string {
+	if s.Ending == string(sessions.Submitted) {
+		return s.Ending
+	}
+	return p.paint(yellow, termtext.Line(s.Ending))
+}
+
+// runEnd prints how a run stopped, and the tests that its grader saw fail.
+func (p *page) runEnd(s jsonview.Session) {
+	const listed = 20
+	if s.Ending != "" && s.EndingDetail != "" {
+		p.linef("Ending: %s (%s)", p.ending(s), termtext.Line(s.EndingDetail))
+	} else if s.Ending != "" {
+		p.linef("Ending: %s", p.ending(s))
+	}
+	shown := s.FailingTests[:min(len(s.FailingTests), listed)]
+	for _, name := range shown {
+		p.linef("Failing: %s", p.paint(red, termtext.Line(name)))
+	}
+	if more := s.FailedTests - len(shown); more > 0 {
+		p.linef("Failing: and %d more", more)
+	}
 }

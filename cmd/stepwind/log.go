@@ -112,6 +112,7 @@ func (p *page) sessionHeading(session sessions.Session) {
 	if session.Task != "" {
 		p.table(table{{"Task:", gist(session.Task)}})
 	}
+	p.runEnd(jsonview.NewSession(session))
 }
 
 func (p *page) exit(step jsonview.Summary) string {

@@ -32,8 +32,14 @@ type Session struct {
 	Verdict string   `json:"verdict,omitempty"`
 	Score   *float64 `json:"score,omitempty"`
 	// VerdictStep is the step that was marked, if others have followed it.
-	VerdictStep  *int `json:"verdict_step,omitempty"`
-	LastExitCode *int `json:"last_exit_code"`
+	VerdictStep *int `json:"verdict_step,omitempty"`
+	// FailingTests names the first of the tests that the grader saw fail, and FailedTests counts them all.
+	FailingTests []string `json:"failing_tests,omitempty"`
+	FailedTests  int      `json:"failed_tests,omitempty"`
+	// Ending is submitted, crashed, limit or interrupted, if it is known how the run stopped.
+	Ending       string `json:"ending,omitempty"`
+	EndingDetail string `json:"ending_detail,omitempty"`
+	LastExitCode *int   `json:"last_exit_code"`
 
 	StoredBytes int64     `json:"stored_bytes"`
 	Created     time.Time `json:"created"`
@@ -51,6 +57,7 @@ type Origin struct {
 	CallerID   string `json:"caller_id,omitempty"`
 	CallerStep int    `json:"caller_step,omitempty"`
 	Continues  bool   `json:"continues,omitempty"`
+	Rewound    bool   `json:"rewound,omitempty"`
 }
 
 // NewSession returns the JSON form of a session.
@@ -67,11 +74,15 @@ func NewSession(s sessions.Session) Session {
 		view.ForkStep = &s.Fork
 	}
 	if o := s.Origin; o != nil {
-		view.Imported = &Origin{o.Format, o.Path, o.Caller, o.CallerStep, o.Continues}
+		view.Imported = &Origin{o.Format, o.Path, o.Caller, o.CallerStep, o.Continues, o.Rewound}
 	}
 	if s.Verdict != nil {
 		view.Verdict, view.Score = s.Verdict.String(), s.Verdict.Score
+		if tests := s.Verdict.Tests; tests != nil {
+			view.FailingTests, view.FailedTests = tests.Failing, tests.Failed
+		}
 	}
+	view.Ending, view.EndingDetail = string(s.Ended().Kind), s.Ended().Detail
 	if judged := s.JudgedStep(); judged != s.Steps {
 		view.VerdictStep = &judged
 	}

@@ -243,9 +243,12 @@ func (u *update) entry() *entry {
 		ID: u.Session.ID, Created: u.Session.Created, Pushed: time.Now(), LastExit: u.Session.LastExit, Snapshots: u.Snapshots(),
 		Details: sessions.Details{
 			Config: sessions.Config{Backend: d.Config.Backend, Image: d.Config.Image, WorkDir: d.Config.WorkDir},
-			Task:   strings.ToValidUTF8(d.Task[:min(len(d.Task), maxGist)], ""), Labels: d.Labels, Verdict: d.Verdict,
+			Task:   strings.ToValidUTF8(d.Task[:min(len(d.Task), maxGist)], ""), Labels: d.Labels, Verdict: d.Verdict, Ending: d.Ending,
 		},
 	}}
+	if d.Verdict != nil { // an entry stays small, and the part has the tests' names
+		e.Summary.Details.Verdict = &sessions.Verdict{Pass: d.Verdict.Pass, Score: d.Verdict.Score, Step: d.Verdict.Step}
+	}
 	if u.previous.key != "" {
 		e.Replaces = u.previous.id()
 	}

@@ -59,7 +59,7 @@ type listedStep struct {
 // neither leave a store nor arrive in one, whatever a Config comes to hold.
 func portable(d sessions.Details) sessions.Details {
 	c := d.Config
-	kept := sessions.Details{Task: d.Task, Labels: d.Labels, Verdict: d.Verdict, Config: sessions.Config{
+	kept := sessions.Details{Task: d.Task, Labels: d.Labels, Verdict: d.Verdict, Ending: d.Ending, Config: sessions.Config{
 		Backend: c.Backend, Image: c.Image, ImageID: c.ImageID, CPUs: c.CPUs, Memory: c.Memory, Disk: c.Disk,
 		WorkDir: c.WorkDir, User: c.User, Env: c.Env, Processes: c.Processes, MaxOutput: c.MaxOutput,
 	}}
@@ -72,7 +72,7 @@ func portable(d sessions.Details) sessions.Details {
 	}
 	if o := d.Origin; o != nil {
 		// Without its key, importing a transcript here can never rewrite the session.
-		kept.Origin = &sessions.Origin{Format: o.Format, Timeout: o.Timeout, Caller: o.Caller, CallerStep: o.CallerStep, Continues: o.Continues}
+		kept.Origin = &sessions.Origin{Format: o.Format, Timeout: o.Timeout, Caller: o.Caller, CallerStep: o.CallerStep, Continues: o.Continues, Rewound: o.Rewound}
 	}
 	return kept
 }
@@ -197,6 +197,8 @@ func (c *contents) checkSession(s listedSession, earlier map[string]listedSessio
 		return damagedf("it branches from nothing that is listed before it")
 	case verdict != nil && verdict.Score != nil && !finite(*verdict.Score):
 		return damagedf("its score is not a number")
+	case strings.ContainsFunc(string(s.Details.Ending.Kind), func(r rune) bool { return r < 'a' || r > 'z' }):
+		return damagedf("its ending is not a word")
 	}
 	return nil
 }

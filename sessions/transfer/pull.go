@@ -254,6 +254,9 @@ func (p *puller) update(local, arrived sessions.Session, steps []store.ReceivedS
 		if result.Added > 0 {
 			d.Config = arrived.Config
 		}
+		if arrived.Ended().Kind != "" && (result.Added > 0 || local.Head == arrived.Head) {
+			d.Ending = arrived.Ending
+		}
 		if arrived.Verdict != nil && (result.Added > 0 || local.Head == arrived.Head && d.Verdict == nil) {
 			d.Verdict = arrived.Verdict
 		}

@@ -78,6 +78,8 @@ func (s *screen) session(ctx context.Context, session sessions.Session, done map
 	secrets, _ := s.store.Secrets(session.Config.SecretsKey) // if they are gone, the flags still tell of them
 	inspector := inspect.New(ctx, s, secrets)
 	s.add(session.Name, inspector.Text("its task", []byte(session.Task)))
+	s.add(session.Name, inspector.Text("its ending", []byte(session.Ending.Detail)))
+	s.add(session.Name, inspector.Text("its failing tests", []byte(strings.Join(session.FailingTests(), "\n"))))
 	for key, value := range session.Labels {
 		s.add(session.Name, inspector.Text("its labels", []byte(key+"="+value)))
 	}
