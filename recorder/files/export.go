@@ -2,6 +2,7 @@ package files
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -33,7 +34,7 @@ type exportItem struct {
 // Export copies a file, or the contents of a directory, into a directory on
 // the host. Nothing is written outside that, whatever symlinks the guest made,
 // and setuid bits are dropped. Unless overwrite is set, it writes nothing if a
-// file is in the way.
+// file is in the way. Each file appears whole or not at all.
 func (v *View) Export(ctx context.Context, name, dir string, overwrite bool) (Exported, error) {
 	done := Exported{Skipped: []string{}}
 	top, err := v.Stat(name)
@@ -76,7 +77,7 @@ func (v *View) Export(ctx context.Context, name, dir string, overwrite bool) (Ex
 	// Directories come last, as filling one changes its time and needs it writable.
 	for _, item := range slices.Backward(items) {
 		if item.Kind == tree.Dir {
-			err = errors.Join(err, setAttributes(root, item))
+			err = errors.Join(err, setAttributes(root, item.local, item.File))
 		}
 	}
 	return done, err
@@ -94,36 +95,51 @@ func (v *View) collect(ctx context.Context, top string, dir Entry, items []expor
 	return items, err
 }
 
-// exportItem keeps hard links as links, or one file with many names could fill the host's disk.
+// exportItem writes under another name first, so that a failure leaves the file that was there, or none.
 func (v *View) exportItem(root *os.Root, item exportItem, linked map[tree.File]string) error {
-	if info, err := root.Lstat(item.local); err == nil {
-		if item.Kind == tree.Dir && info.IsDir() {
+	info, err := root.Lstat(item.local)
+	taken := err == nil
+	if item.Kind == tree.Dir {
+		if taken && info.IsDir() {
 			return nil
+		} else if taken {
+			_ = root.Remove(item.local) // if it stays, Mkdir says so
 		}
-		if err := root.Remove(item.local); err != nil {
-			return err
-		}
-	}
-	switch item.Kind {
-	case tree.Dir:
 		return root.Mkdir(item.local, 0o700)
-	case tree.Symlink:
-		return root.Symlink(item.Target, item.local)
+	}
+	partial := filepath.Join(filepath.Dir(item.local), ".stepwind-"+rand.Text())
+	err = v.create(root, partial, item, linked)
+	if err == nil && taken && info.IsDir() {
+		err = root.Remove(item.local)
+	}
+	if err == nil {
+		err = root.Rename(partial, item.local)
+	}
+	if err != nil {
+		_ = root.Remove(partial) // it may not have been made
+	}
+	return err
+}
+
+// create keeps hard links as links, or one file with many names could fill the host's disk.
+func (v *View) create(root *os.Root, name string, item exportItem, linked map[tree.File]string) error {
+	if item.Kind == tree.Symlink {
+		return root.Symlink(item.Target, name)
 	}
 	if item.Link != 0 {
-		if first, ok := linked[item.File]; ok && root.Link(first, item.local) == nil {
+		if first, ok := linked[item.File]; ok && root.Link(first, name) == nil {
 			return nil
 		}
 		linked[item.File] = item.local
 	}
-	file, err := root.OpenFile(item.local, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
 	if err := errors.Join(v.copyContent(file, item.Entry), file.Close()); err != nil {
 		return err
 	}
-	return setAttributes(root, item)
+	return setAttributes(root, name, item.File)
 }
 
 // copyContent keeps holes as holes, so that a huge sparse file cannot fill the host's disk.
@@ -153,7 +169,7 @@ func (v *View) copyContent(file *os.File, entry Entry) error {
 	}
 }
 
-func setAttributes(root *os.Root, item exportItem) error {
-	modified := time.Unix(0, item.ModTime)
-	return errors.Join(root.Chtimes(item.local, modified, modified), root.Chmod(item.local, fs.FileMode(item.Mode).Perm()))
+func setAttributes(root *os.Root, name string, file tree.File) error {
+	modified := time.Unix(0, file.ModTime)
+	return errors.Join(root.Chtimes(name, modified, modified), root.Chmod(name, fs.FileMode(file.Mode).Perm()))
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -115,4 +116,40 @@ func TestHolesAndHardLinksAreNotMultiplied(t *testing.T) {
 	top, err := view.Stat(".")
 	require.NoError(t, err)
 	require.ErrorIs(t, view.Archive(t.Context(), io.Discard, top), sessions.ErrInvalid)
+}
+
+// failing stands for a store in which one object is damaged.
+type failing struct {
+	sessions.Reader
+	damaged object.ID
+}
+
+func (f failing) Get(id object.ID) ([]byte, error) {
+	if id == f.damaged {
+		return nil, object.ErrDamaged
+	}
+	return f.Reader.Get(id)
+}
+
+func TestAFailedExportLeavesNoPartOfAFile(t *testing.T) {
+	s := sessionstest.Open(t)
+	sessionstest.Create(t, s, "a", sessionstest.Step{Write: map[string]string{"/workspace/f": strings.Repeat("x", blob.BlockSize) + "end"}})
+	at, err := sessions.Resolve(s, "a")
+	require.NoError(t, err)
+	view, err := files.Open(failing{s, object.Sum([]byte("end"))}, nil, at)
+	require.NoError(t, err)
+	out := t.TempDir()
+	export := func() []os.DirEntry {
+		_, err := view.Export(t.Context(), "/workspace", out, true)
+		require.ErrorIs(t, err, object.ErrDamaged)
+		left, err := os.ReadDir(out)
+		require.NoError(t, err)
+		return left
+	}
+	require.Empty(t, export())
+	require.NoError(t, os.WriteFile(filepath.Join(out, "f"), []byte("good"), 0o644))
+	require.Len(t, export(), 1)
+	kept, err := os.ReadFile(filepath.Join(out, "f"))
+	require.NoError(t, err)
+	require.Equal(t, "good", string(kept))
 }
