@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"os"
 	"path/filepath"
@@ -33,7 +34,7 @@ type version struct {
 // NewShelf returns the shelf in dir.
 func NewShelf(dir string) *Shelf { return &Shelf{dir: dir, hashes: map[version]string{}} }
 
-// Keep copies any of the tools that are new, and returns each role's hash.
+// Keep copies any of the tools that are new or whose copy is damaged, and returns each role's hash.
 func (s *Shelf) Keep(tools vmm.Tools) (map[string]string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -55,8 +56,14 @@ func (s *Shelf) Find(hashes map[string]string) (vmm.Tools, error) {
 			return nil, fmt.Errorf("%q is not the hash of a %s", hash, role)
 		}
 		tools[role] = filepath.Join(s.dir, hash)
-		if _, err := os.Stat(tools[role]); err != nil {
+		info, err := os.Stat(tools[role])
+		if err != nil {
 			return nil, fmt.Errorf("the %s that it ran on (%.12s) is not in the store", role, hash)
+		}
+		if info.Mode()&0o100 == 0 { // the store was copied without its modes
+			if err := os.Chmod(tools[role], 0o755); err != nil {
+				return nil, fmt.Errorf("the %s that it ran on is no longer executable: %w", role, err)
+			}
 		}
 	}
 	return tools, nil
@@ -73,18 +80,39 @@ func (s *Shelf) keep(path string) (string, error) {
 		return "", err
 	}
 	key := version{path, info.Size(), info.ModTime().UnixNano()}
-	if s.hashes[key] == "" {
-		hash := sha256.New()
-		if _, err := io.Copy(hash, file); err != nil {
+	hash, known := s.hashes[key]
+	content := func() io.Reader { return io.NewSectionReader(file, 0, info.Size()) }
+	var sound bool
+	if known {
+		kept, err := os.Stat(filepath.Join(s.dir, hash))
+		sound = err == nil && kept.Size() == info.Size()
+	} else {
+		// A copy from an earlier run may have been damaged. A checksum finds that in far less time than a second hash.
+		sum, checksum := sha256.New(), crc32.NewIEEE()
+		if _, err := io.Copy(io.MultiWriter(sum, checksum), content()); err != nil {
 			return "", err
 		}
-		s.hashes[key] = hex.EncodeToString(hash.Sum(nil))
+		hash = hex.EncodeToString(sum.Sum(nil))
+		sound = hasChecksum(filepath.Join(s.dir, hash), checksum.Sum32())
 	}
-	kept := filepath.Join(s.dir, s.hashes[key])
-	if _, err := os.Stat(kept); err == nil {
-		return s.hashes[key], nil
+	if !sound {
+		if err := s.write(filepath.Join(s.dir, hash), content()); err != nil {
+			return "", err
+		}
 	}
-	return s.hashes[key], s.write(kept, io.NewSectionReader(file, 0, info.Size()))
+	s.hashes[key] = hash
+	return hash, nil
+}
+
+func hasChecksum(path string, want uint32) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	checksum := crc32.NewIEEE()
+	_, err = io.Copy(checksum, file)
+	return err == nil && checksum.Sum32() == want
 }
 
 func (s *Shelf) write(path string, content io.Reader) error {
