@@ -46,6 +46,7 @@ Memory snapshots are left out unless you ask, since they can hold any secret tha
 			if err != nil {
 				return err
 			}
+			defer export.Release()
 			result := bundleResult{Path: path, Snapshots: export.Snapshots, Sessions: jsonview.NewSessions(export.Sessions)}
 			if path == "-" {
 				path = "standard output"

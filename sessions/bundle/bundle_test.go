@@ -26,6 +26,7 @@ func write(t testing.TB, s *store.Store, options transfer.ExportOptions, names .
 	t.Helper()
 	export, err := transfer.Prepare(t.Context(), s, names, options)
 	require.NoError(t, err)
+	defer export.Release()
 	var file bytes.Buffer
 	size, err := bundle.Write(t.Context(), &file, s, export)
 	require.NoError(t, err)

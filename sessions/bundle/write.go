@@ -14,6 +14,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 
 	"github.com/stepwind/stepwind/sessions/internal/pack"
@@ -38,6 +39,7 @@ const catalogPiece = 1 << 20
 
 // Write writes an export of a store as a bundle, and returns its size.
 func Write(ctx context.Context, w io.Writer, from object.Getter, export *transfer.Export) (size int64, err error) {
+	defer runtime.KeepAlive(export) // a caller that never releases it keeps its objects for as long as it lives
 	hash := sha256.New()
 	out := bufio.NewWriterSize(w, 1<<20)
 	emit := func(data []byte) error {

@@ -146,6 +146,9 @@ func (r *Reader) Prepare(ctx context.Context, names []string, options transfer.E
 	}
 	a, err := r.ask(ctx, question{Method: prepare, Names: names, AllowSecrets: options.AllowSecrets})
 	a.Export.Memory = nil
+	a.Export.Release = func() {
+		_, _ = r.ask(ctx, question{Method: release, Name: a.Ticket}) // otherwise the server does so in time
+	}
 	r.ahead.noteObjects(a.Export.Data)
 	return &a.Export, err
 }

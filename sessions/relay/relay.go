@@ -36,6 +36,7 @@ const (
 	getObjects   method = "objects"
 	search       method = "search"
 	prepare      method = "prepare"
+	release      method = "release"
 )
 
 // question is a method of Reader, with whichever arguments it takes.
@@ -64,6 +65,8 @@ type answer struct {
 	Masks    []sessions.Mask    `cbor:",omitzero"`
 	Found    sessions.Found     `cbor:",omitzero"`
 	Export   transfer.Export    `cbor:",omitzero"`
+	// Ticket is the Name to release the export by.
+	Ticket string `cbor:",omitzero"`
 }
 
 var (
@@ -123,7 +126,9 @@ func (q question) answer(ctx context.Context, from *store.Store) (a answer, err 
 		if err != nil {
 			return a, err
 		}
-		a.Export = *export
+		a.Export, a.Ticket = *export, keepExport(export)
+	case release:
+		releaseExport(q.Name)
 	default:
 		err = sessions.Errorf(sessions.ErrInvalid, "this server cannot answer %.100q: upgrade Stepwind there", q.Method)
 	}

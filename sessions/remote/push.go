@@ -69,6 +69,7 @@ func (r *Remote) Push(ctx context.Context, from *store.Store, names []string, op
 	if p.export, err = transfer.Prepare(ctx, from, names, options.ExportOptions); err != nil {
 		return Pushed{}, err
 	}
+	defer p.export.Release()
 	parts, err := p.export.Split(from, options.Name)
 	if err != nil {
 		return Pushed{}, err

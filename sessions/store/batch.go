@@ -33,6 +33,8 @@ type Batch struct {
 	writer *pack.Writer
 	added  map[object.ID]pack.Location // written, but not yet indexed
 	bytes  int64
+	// damaged says where the index has the unreadable copies that this batch replaces.
+	damaged map[object.ID]pack.Location
 }
 
 // Batch starts a batch of output, traces and files. The caller must close it.
@@ -42,7 +44,7 @@ func (s *Store) Batch() *Batch { return s.newBatch(s.data) }
 func (s *Store) MemoryBatch() *Batch { return s.newBatch(s.memory) }
 
 func (s *Store) newBatch(o *objects) *Batch {
-	return &Batch{store: s, objects: o, queued: map[object.ID][]byte{}, added: map[object.ID]pack.Location{}}
+	return &Batch{store: s, objects: o, queued: map[object.ID][]byte{}, added: map[object.ID]pack.Location{}, damaged: map[object.ID]pack.Location{}}
 }
 
 // Put implements object.Putter.
@@ -125,19 +127,9 @@ func (b *Batch) writeQueue() (err error) {
 			return err
 		}
 	}
-	ids := make([]object.ID, len(b.queue))
-	for i, item := range b.queue {
-		ids[i] = item.ID
-	}
-	locations, err := b.objects.index.locate(ids)
+	fresh, err := b.lacking(b.queue)
 	if err != nil {
 		return err
-	}
-	var fresh []object.Item
-	for i, item := range b.queue {
-		if locations[i].Length == 0 || b.lease.condemned[locations[i].Pack] {
-			fresh = append(fresh, item)
-		}
 	}
 	b.queue, b.queuedBytes = nil, 0
 	clear(b.queued)
@@ -147,6 +139,35 @@ func (b *Batch) writeQueue() (err error) {
 		}
 	}
 	return nil
+}
+
+// lacking returns the items of which the store has no copy that a new step could count on.
+func (b *Batch) lacking(items []object.Item) (fresh []object.Item, err error) {
+	ids := make([]object.ID, len(items))
+	for i, item := range items {
+		ids[i] = item.ID
+	}
+	locations, err := b.objects.index.locate(ids)
+	if err != nil {
+		return nil, err
+	}
+	var stored []int
+	for i, item := range items {
+		if locations[i].Length == 0 || b.lease.condemned[locations[i].Pack] {
+			fresh = append(fresh, item)
+		} else {
+			stored = append(stored, i)
+		}
+	}
+	damaged, err := b.objects.unreadable(ids, locations, stored)
+	for _, i := range damaged {
+		// It is not stored as a delta, since the damaged copy may be the base of others.
+		fresh, b.damaged[ids[i]] = append(fresh, object.Item{ID: ids[i], Data: items[i].Data}), locations[i]
+	}
+	if len(damaged) > 0 {
+		b.objects.forget() // another process may have replaced them already
+	}
+	return fresh, err
 }
 
 func (b *Batch) compress(items []object.Item) []pack.Record {
@@ -201,24 +222,34 @@ func (b *Batch) write(record pack.Record) (err error) {
 }
 
 func (b *Batch) commitWritten(change func(*Tx) error) error {
+	counted := func(tx *Tx) error {
+		if err := b.store.countCommit(tx); err != nil {
+			return err
+		}
+		return change(tx)
+	}
 	if b.writer == nil {
-		return b.store.Update(change)
+		return b.store.Update(counted)
 	}
 	if err := b.writer.Sync(); err != nil {
 		return err
 	}
 	sorted := slices.SortedFunc(maps.Keys(b.added), func(a, b object.ID) int { return bytes.Compare(a[:], b[:]) })
 	err := b.store.Update(func(tx *Tx) error {
+		if err := b.objects.index.dropReplaced(tx, b.damaged, b.added); err != nil {
+			return err
+		}
 		if err := b.objects.index.insert(tx, b.lease.era, b.added, sorted); err != nil {
 			return err
 		}
-		return change(tx)
+		return counted(tx)
 	})
 	if err != nil {
 		return err
 	}
 	for id, at := range b.added {
 		b.objects.index.remember(id, at)
+		delete(b.damaged, id)
 	}
 	clear(b.added)
 	writer := b.writer

@@ -20,6 +20,10 @@ type census struct {
 	sessions []*countedSession // the most recently changed first
 	steps    []*countedStep    // each after its parent
 	classes  [2]*inventory
+	// lost has the objects that a repair gave up on.
+	lost map[object.ID]bool
+	// unlisted is filled by a check, with the objects that are needed and have no row.
+	unlisted []object.ID
 }
 
 type countedSession struct {
@@ -57,6 +61,9 @@ func (s *Store) takeCensus(ctx context.Context) (*census, error) {
 		return nil, err
 	}
 	c.link()
+	if c.lost, err = lostObjects(tx); err != nil {
+		return nil, err
+	}
 	for class, o := range []*objects{reach.Data: s.data, reach.Memory: s.memory} {
 		if c.classes[class], err = takeInventory(tx, o); err != nil {
 			return nil, err

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -70,6 +71,9 @@ func (s *Store) Check(ctx context.Context, options CheckOptions) (report Report,
 
 func (s *Store) check(ctx context.Context, options CheckOptions) (*census, Report, error) {
 	report := Report{Problems: s.databaseProblems(ctx), Damaged: []Damage{}}
+	if err := s.checkStamp(s.reads); errors.Is(err, errWrongDatabase) {
+		report.Problems = append(report.Problems, err.Error())
+	}
 	c, err := s.takeCensus(ctx)
 	if err != nil && len(report.Problems) > 0 && ctx.Err() == nil {
 		return nil, report, fmt.Errorf("%s, and cannot be read (%w): copy the store aside before you do more with it", report.Problems[0], err)
@@ -121,7 +125,7 @@ func (v *inventory) packProblems() (problems []string) {
 	faulty, ends, spoilt := map[pack.Name]int{}, map[pack.Name]int64{}, map[pack.Name]error{}
 	for _, i := range v.inPackOrder(func(int) bool { return true }) {
 		at := v.items[i].at
-		if v.faults[i] != nil {
+		if v.faults[i] != nil && !v.onlyBaseIsDamaged(i) {
 			faulty[at.Pack]++
 		}
 		if _, begun := ends[at.Pack]; !begun {
@@ -147,6 +151,12 @@ func (v *inventory) packProblems() (problems []string) {
 	return problems
 }
 
+// onlyBaseIsDamaged reports whether an unreadable item's own record is whole, so that its pack is not to blame.
+func (v *inventory) onlyBaseIsDamaged(i int) bool {
+	it := v.items[i]
+	return it.delta && (it.base == 0 || v.faults[int(it.base-1)] != nil)
+}
+
 func (c *census) followReferences(ctx context.Context, options CheckOptions, report *Report) error {
 	walker := reach.Walker{Objects: [2]object.Getter{c.store.data, c.store.memory}, Tolerate: isDamage, Visit: func(ref reach.Ref) error {
 		v := c.classes[ref.Class]
@@ -154,6 +164,7 @@ func (c *census) followReferences(ctx context.Context, options CheckOptions, rep
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case !ok:
+			c.unlisted = append(c.unlisted, ref.ID)
 			return notIndexed(ref.ID)
 		case v.faults[i] != nil:
 			return v.faults[i]

@@ -44,6 +44,9 @@ func (s *Store) Collect(ctx context.Context, options CollectOptions) (result Col
 	if err := acquire(ctx, lock.TryLock, options.Notify, "waiting for another gc or a check to finish"); err != nil {
 		return result, err
 	}
+	if err := s.checkStamp(s.reads); err != nil {
+		return result, err
+	}
 	if options.InUse == nil {
 		options.InUse = func() Live { return Live{} }
 	}
@@ -84,7 +87,12 @@ func (s *Store) survey(ctx context.Context, policy Policy, inUse func() Live, ea
 	if err != nil {
 		return nil, err
 	}
-	return c.plan(ctx, policy, inUse())
+	p, err := c.plan(ctx, policy, inUse())
+	if err != nil {
+		return nil, err
+	}
+	// Pins come last, so that no snapshot is given up to make room for what is only being read.
+	return p, s.eachPinned(p.pin)
 }
 
 func (p *plan) foresee() Collection {

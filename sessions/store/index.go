@@ -145,6 +145,19 @@ func (x *index) insert(tx *Tx, e era, added map[object.ID]pack.Location, sorted 
 	return nil
 }
 
+// dropReplaced deletes the rows of damaged objects that are about to be inserted again, unless another writer has replaced them.
+func (x *index) dropReplaced(tx *Tx, damaged, added map[object.ID]pack.Location) error {
+	for id, at := range damaged {
+		if _, written := added[id]; !written {
+			continue
+		}
+		if err := tx.exec(`DELETE FROM objects WHERE class = ? AND id = ? AND pack = ? AND offset = ?`, int64(x.class), id[:], int64(at.Pack), at.Offset); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (x *index) remember(id object.ID, at pack.Location) {
 	x.mu.Lock()
 	defer x.mu.Unlock()

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"time"
@@ -95,7 +96,7 @@ func (s *Store) condemn(ctx context.Context, packs []pack.Name, notify func(stri
 		return err
 	}
 	err = s.UpdateToFree(func(tx *Tx) error {
-		err := tx.exec(`DELETE FROM condemned; UPDATE upkeep SET era = era + 1`)
+		err := errors.Join(s.countCommit(tx), tx.exec(`DELETE FROM condemned; UPDATE upkeep SET era = era + 1`))
 		for i := 0; err == nil && i < len(packs); i++ {
 			err = tx.exec(`INSERT OR IGNORE INTO condemned VALUES (?)`, int64(packs[i]))
 		}

@@ -27,6 +27,8 @@ type marks struct {
 	bytes int64
 	// outside is what the snapshots need besides objects.
 	outside map[need]rank
+	// live is set while the roots are those of machines. Their objects may be newer than the census, and so in no pack that it could condemn.
+	live bool
 }
 
 type need struct{ tool, backend string }
@@ -39,11 +41,14 @@ func (c *census) newMarks(ctx context.Context) *marks {
 	m.walker = reach.Walker{
 		Objects: [2]object.Getter{c.store.data, c.store.memory},
 		Visit: func(ref reach.Ref) error {
-			// An object that is newer than the census is in no pack that the census could condemn.
 			if i, ok := c.classes[ref.Class].find(ref.ID); ok {
 				return m.mark(ref.Class, i)
 			}
-			return nil
+			if m.live || c.lost[ref.ID] {
+				return nil
+			}
+			// A pack may hold its only copy, which would be taken for spare bytes.
+			return fmt.Errorf("object %s is %w", ref.ID, object.ErrMissing)
 		},
 		// What a repair has given up on has nothing more to lose. Any other damage could hide references.
 		Tolerate: func(err error) bool { return errors.As(err, new(notIndexed)) && ctx.Err() == nil },
@@ -62,6 +67,17 @@ func (m *marks) mark(class reach.Class, i int) error {
 		return m.mark(class, int(base-1))
 	}
 	return v.faults[i]
+}
+
+// pin keeps an object and its base whatever the cut, and counts them against no budget.
+func (m *marks) pin(class reach.Class, id object.ID) {
+	v := m.census.classes[class]
+	if i, ok := v.find(id); ok {
+		m.owners[class][i] = 1
+		if base := v.items[i].base; base > 0 {
+			m.owners[class][base-1] = 1
+		}
+	}
 }
 
 // needed reports whether a root before the cut needs an item.

@@ -199,7 +199,8 @@ func (o *objects) takeWriter(era int64) (*pack.Writer, error) {
 	defer o.mu.Unlock()
 	for len(o.idle) > 0 {
 		last := o.idle[len(o.idle)-1]
-		if o.idle = o.idle[:len(o.idle)-1]; last.era == era {
+		o.idle = o.idle[:len(o.idle)-1]
+		if last.era == era && last.InPlace() {
 			return last.Writer, nil
 		}
 		_ = last.Close() // all of it is durable

@@ -77,9 +77,11 @@ func (c *census) plan(ctx context.Context, policy Policy, live Live) (*plan, err
 		return nil, refuseDamage(err)
 	}
 	p := planner{plan{marks: c.newMarks(ctx), cut: everyRank}, policy, c.protections(), map[*countedStep]int{}}
+	p.live = true
 	for _, point := range live.Points {
 		p.point(&point)
 	}
+	p.live = false
 	var optional []*countedSession
 	for _, session := range c.sessions {
 		if policy.Sessions && !slices.Contains(live.Sessions, session.ID) && !session.holdsTag() {

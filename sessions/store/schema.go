@@ -14,7 +14,7 @@ import (
 )
 
 // FormatVersion is the version of the stores that this build writes.
-const FormatVersion = 2
+const FormatVersion = 3
 
 // schema.sql makes format 1, and the files migrations/N-*.sql lead from the format before to N.
 // A new store goes the same way as an old one, so the two cannot differ.
@@ -53,7 +53,7 @@ func (s *Store) migrate() error {
 				return fmt.Errorf("upgrade to format %d: %w", next, err)
 			}
 		}
-		return nil
+		return s.stampUnlistedPacks(tx)
 	})
 }
 
@@ -79,6 +79,10 @@ func (tx *Tx) upgradeTo(version int) error {
 }
 
 func (s *Store) create() error {
+	if s.holdsRecordings() {
+		return s.missingDatabase()
+	}
+	_ = os.Remove(s.stampPath()) // there is one only if the packs and the database were deleted by hand
 	if err := errors.Join(os.Chmod(s.dir, 0o700), os.MkdirAll(s.data.dir, 0o700), os.MkdirAll(s.memory.dir, 0o700)); err != nil {
 		return err
 	}

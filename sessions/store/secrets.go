@@ -76,7 +76,7 @@ func (s *Store) Secrets(key string) (*secret.Set, error) {
 	return secret.NewSet(values)
 }
 
-// DropUnusedSecrets deletes the secrets that no session has any longer.
+// DropUnusedSecrets deletes the secrets that no session has any longer. Beside the wrong database it deletes none.
 func (s *Store) DropUnusedSecrets() error {
 	files, err := os.ReadDir(s.secretsDir())
 	if errors.Is(err, fs.ErrNotExist) {
@@ -85,6 +85,11 @@ func (s *Store) DropUnusedSecrets() error {
 		return err
 	}
 	return s.Update(func(tx *Tx) error {
+		if err := s.checkStamp(tx.sql); errors.Is(err, errWrongDatabase) {
+			return nil
+		} else if err != nil {
+			return err
+		}
 		all, err := tx.Sessions()
 		used := map[string]bool{}
 		for _, session := range all {

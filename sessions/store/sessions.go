@@ -26,8 +26,10 @@ func scanSession(rows *sql.Rows) (s sessions.Session, err error) {
 }
 
 // Sessions implements sessions.Reader.
-func (s *Store) Sessions() ([]sessions.Session, error) {
-	return collect(s.reads, scanSession, selectSessions+`ORDER BY updated DESC`)
+func (s *Store) Sessions() ([]sessions.Session, error) { return allSessions(s.reads) }
+
+func allSessions(q querier) ([]sessions.Session, error) {
+	return collect(q, scanSession, selectSessions+`ORDER BY updated DESC`)
 }
 
 // Session implements sessions.Reader.

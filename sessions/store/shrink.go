@@ -35,7 +35,7 @@ func (s *Store) shrinkDatabase() error {
 		}
 	}
 	// Writers wait while a checkpoint waits for readers, so this one, on a connection of its own, does not.
-	db, err := s.connect("_pragma=synchronous(FULL)")
+	db, err := s.connect("mode=rw&_pragma=synchronous(FULL)")
 	if err != nil {
 		return err
 	}

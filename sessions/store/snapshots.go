@@ -22,9 +22,11 @@ func (b *Batch) CommitSnapshot(step string, snapshot sessions.Snapshot) error {
 }
 
 // Snapshot returns a step's snapshot, or nil if it has no full one.
-func (s *Store) Snapshot(step string) (*sessions.Snapshot, error) {
+func (s *Store) Snapshot(step string) (*sessions.Snapshot, error) { return s.snapshot(s.reads, step) }
+
+func (s *Store) snapshot(q querier, step string) (*sessions.Snapshot, error) {
 	var id []byte
-	err := s.reads.QueryRow(`SELECT manifest FROM steps WHERE id = ?`, step).Scan(&id)
+	err := q.QueryRow(`SELECT manifest FROM steps WHERE id = ?`, step).Scan(&id)
 	if isNoRows(err) {
 		return nil, noStep(step)
 	}

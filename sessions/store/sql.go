@@ -25,20 +25,29 @@ func collect[T any](q querier, scan func(*sql.Rows) (T, error), query string, ar
 // Tx is a set of changes to the records, applied whole or not at all.
 type Tx struct {
 	sql *sql.Tx
+	// stamp, unless it is zero, goes beside the packs once the changes are durable.
+	stamp stamp
 }
 
 // Update runs change in a transaction, and makes it durable unless change fails.
 func (s *Store) Update(change func(*Tx) error) error {
-	tx, err := s.writes.Begin()
+	begun, err := s.writes.Begin()
 	if err != nil {
 		return err
 	}
-	if err := change(&Tx{tx}); err != nil {
+	tx := &Tx{sql: begun}
+	if err := change(tx); err != nil {
 		// SQLite has already rolled back after some errors, and says so with another.
-		_ = tx.Rollback()
+		_ = begun.Rollback()
 		return err
 	}
-	return tx.Commit()
+	if err := begun.Commit(); err != nil {
+		return err
+	}
+	if tx.stamp != (stamp{}) {
+		_ = s.raiseStamp(tx.stamp) // a stamp that lags does no harm
+	}
+	return nil
 }
 
 func (tx *Tx) exec(query string, args ...any) error {

@@ -60,8 +60,10 @@ func querySteps(q querier, query string, args ...any) ([]sessions.Step, error) {
 }
 
 // Step implements sessions.Reader.
-func (s *Store) Step(id string) (sessions.Step, error) {
-	steps, err := querySteps(s.reads, `SELECT`+stepColumns+` FROM steps WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2`, id)
+func (s *Store) Step(id string) (sessions.Step, error) { return findStep(s.reads, id) }
+
+func findStep(q querier, id string) (sessions.Step, error) {
+	steps, err := querySteps(q, `SELECT`+stepColumns+` FROM steps WHERE id >= ?1 AND id < ?1 || 'g' LIMIT 2`, id)
 	switch {
 	case err != nil:
 		return sessions.Step{}, err
@@ -75,7 +77,11 @@ func (s *Store) Step(id string) (sessions.Step, error) {
 
 // Steps implements sessions.Reader.
 func (s *Store) Steps(head string, from, to int) ([]sessions.Step, error) {
-	steps, err := querySteps(s.reads, withLineage+`
+	return stepsTo(s.reads, head, from, to)
+}
+
+func stepsTo(q querier, head string, from, to int) ([]sessions.Step, error) {
+	steps, err := querySteps(q, withLineage+`
 		SELECT`+stepColumns+` FROM lineage CROSS JOIN steps
 		ON steps.lane = lineage.lane AND number BETWEEN ?2 AND min(last, ?3)`, head, from, to)
 	// Sorting here spares SQLite a temporary copy of every record.

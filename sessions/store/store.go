@@ -69,12 +69,16 @@ func (s *Store) open() (err error) {
 		return err
 	}
 	s.writes.SetMaxOpenConns(1)
-	if s.reads, err = s.connect("_pragma=query_only(1)&_pragma=mmap_size(268435456)"); err != nil {
+	// Later connections must not create the database, should it be moved meanwhile.
+	if s.reads, err = s.connect("mode=rw&_pragma=query_only(1)&_pragma=mmap_size(268435456)"); err != nil {
 		return err
 	}
 	s.reads.SetMaxIdleConns(8)
 	s.data = newObjects(s.reads, reach.Data, filepath.Join(s.dir, "packs", "data"))
 	s.memory = newObjects(s.reads, reach.Memory, filepath.Join(s.dir, "packs", "memory"))
+	if err := s.checkDatabaseExists(); err != nil {
+		return err
+	}
 	version, err := s.version()
 	if isFull(err) && s.spendReserve() { // even reading needs a little room
 		version, err = s.version()
@@ -82,11 +86,23 @@ func (s *Store) open() (err error) {
 	if err == nil && version < FormatVersion {
 		err = s.migrate()
 	}
+	if err == nil {
+		s.keepPrivate()
+	}
 	return withAdvice(err)
 }
 
+// keepPrivate closes a store that was copied without its modes to other users again, since memory can hold secrets.
+func (s *Store) keepPrivate() {
+	if info, err := os.Stat(s.dir); err == nil && info.Mode().Perm()&0o077 != 0 {
+		_ = os.Chmod(s.dir, info.Mode().Perm()&0o700) // it may be another user's, or read-only
+	}
+}
+
+func (s *Store) databasePath() string { return filepath.Join(s.dir, "stepwind.db") }
+
 func (s *Store) connect(options string) (*sql.DB, error) {
-	location := url.URL{Scheme: "file", Path: filepath.Join(s.dir, "stepwind.db"), RawQuery: "_pragma=busy_timeout(60000)&" + options}
+	location := url.URL{Scheme: "file", Path: s.databasePath(), RawQuery: "_pragma=busy_timeout(60000)&" + options}
 	return sql.Open("sqlite", location.String())
 }
 

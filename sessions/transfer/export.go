@@ -2,6 +2,7 @@ package transfer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -39,15 +40,23 @@ type Export struct {
 	Catalog []byte
 	// Data and Memory list the objects, in Store.Get and Store.Memory, that the catalog reaches.
 	Data, Memory []object.ID
+	// Release lets the store free those objects again. Until then they stay, even if their sessions are deleted.
+	Release func() `cbor:"-"`
 }
 
-// Prepare works out what to send for the named sessions. It changes nothing.
+// Prepare works out what to send for the named sessions, as they are at one moment. It changes nothing.
+// The caller should release the export once it is sent.
 func Prepare(ctx context.Context, from *store.Store, names []string, options ExportOptions) (*Export, error) {
-	chosen, err := choose(from, names)
+	view, err := from.View(ctx)
 	if err != nil {
 		return nil, err
 	}
-	e := &exporter{Export: Export{Sessions: chosen}, store: from, options: options, listed: map[string]bool{}, patience: time.Now().Add(pendingLimit)}
+	defer view.Close()
+	chosen, err := choose(view, names)
+	if err != nil {
+		return nil, err
+	}
+	e := &exporter{Export: Export{Sessions: chosen}, store: from, view: view, options: options, listed: map[string]bool{}, patience: time.Now().Add(pendingLimit)}
 	seen := map[reach.Ref]bool{}
 	lists := [...]*[]object.ID{reach.Data: &e.Data, reach.Memory: &e.Memory}
 	e.walker = reach.Walker{Objects: [2]object.Getter{from, from.Memory()}, Untrusted: true, Visit: func(ref reach.Ref) error {
@@ -62,7 +71,7 @@ func Prepare(ctx context.Context, from *store.Store, names []string, options Exp
 		}
 	}
 	if !options.AllowSecrets {
-		if err := screenExport(ctx, from, &e.Export); err != nil {
+		if err := screenExport(ctx, from, view, &e.Export); err != nil {
 			return nil, err
 		}
 	}
@@ -73,12 +82,12 @@ func Prepare(ctx context.Context, from *store.Store, names []string, options Exp
 	if _, err := parseCatalog(e.Catalog); err != nil {
 		return nil, fmt.Errorf("these sessions cannot travel together: %w", err)
 	}
-	e.Steps = len(e.catalog.Steps)
+	e.Steps, e.Release = len(e.catalog.Steps), view.Pin(e.Data, e.Memory)
 	return &e.Export, nil
 }
 
 // choose finds the sessions and their sub-agents, and puts each after its parent and its caller.
-func choose(from *store.Store, names []string) ([]sessions.Session, error) {
+func choose(from sessions.Reader, names []string) ([]sessions.Session, error) {
 	all, err := from.Sessions()
 	if err != nil {
 		return nil, err
@@ -129,6 +138,7 @@ func callerOf(session sessions.Session) string {
 type exporter struct {
 	Export
 	store    *store.Store
+	view     *store.View
 	options  ExportOptions
 	walker   reach.Walker
 	catalog  catalog
@@ -139,7 +149,7 @@ type exporter struct {
 }
 
 func (e *exporter) addSession(ctx context.Context, session sessions.Session) error {
-	steps, err := e.store.Steps(session.Head, 0, session.Steps)
+	steps, err := e.view.Steps(session.Head, 0, session.Steps)
 	if err == nil && e.options.Screen != nil {
 		err = e.options.Screen(session, steps)
 	}
@@ -176,16 +186,15 @@ func (e *exporter) addStep(ctx context.Context, step sessions.Step, session sess
 		return err
 	}
 	if e.options.WithMemory {
-		if step, err = e.settled(ctx, step); err != nil {
-			return err
-		}
-		if step.Snapshot == sessions.SnapshotPending {
-			e.Warnings = append(e.Warnings, fmt.Sprintf("the memory of %s is not stored yet, and is left out", session.Ref(step.Number)))
-		}
 		if step.Snapshot == sessions.SnapshotRemote && !e.unfetched {
 			e.unfetched, e.Warnings = true, append(e.Warnings, "memory that is still on a remote is not sent from here; `stepwind pull --with-memory` fetches it")
 		}
-		if listed.Snapshot, err = e.store.Snapshot(step.ID); err == nil && listed.Snapshot != nil {
+		if step.Snapshot == sessions.SnapshotPending {
+			listed.Snapshot, err = e.awaitSnapshot(ctx, step, session)
+		} else {
+			listed.Snapshot, err = e.view.Snapshot(step.ID)
+		}
+		if err == nil && listed.Snapshot != nil {
 			e.Snapshots++
 			err = e.walker.Snapshot(*listed.Snapshot)
 		}
@@ -194,14 +203,23 @@ func (e *exporter) addStep(ctx context.Context, step sessions.Step, session sess
 	return err
 }
 
-func (e *exporter) settled(ctx context.Context, step sessions.Step) (_ sessions.Step, err error) {
-	for err == nil && step.Snapshot == sessions.SnapshotPending && time.Now().Before(e.patience) {
+// awaitSnapshot looks past the view, for memory that was still being stored when that was taken.
+func (e *exporter) awaitSnapshot(ctx context.Context, step sessions.Step, session sessions.Session) (snapshot *sessions.Snapshot, err error) {
+	current, err := e.store.Step(step.ID)
+	for err == nil && current.Snapshot == sessions.SnapshotPending && time.Now().Before(e.patience) {
 		select {
 		case <-time.After(20 * time.Millisecond):
-			step, err = e.store.Step(step.ID)
+			current, err = e.store.Step(step.ID)
 		case <-ctx.Done():
 			err = ctx.Err()
 		}
 	}
-	return step, err
+	if err == nil {
+		snapshot, err = e.store.Snapshot(step.ID)
+	}
+	if errors.Is(err, sessions.ErrNotFound) || err == nil && snapshot == nil && current.Snapshot == sessions.SnapshotPending {
+		e.Warnings = append(e.Warnings, fmt.Sprintf("the memory of %s is not stored yet, and is left out", session.Ref(step.Number)))
+		return nil, nil
+	}
+	return snapshot, err
 }

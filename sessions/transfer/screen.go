@@ -32,6 +32,7 @@ func (e *SecretsError) Error() string {
 // screen scans all that an export would send. It does not go by flags alone, which older steps lack.
 type screen struct {
 	store *store.Store
+	view  *store.View
 	found []string
 	// read holds the objects that have been scanned as part of a step.
 	read map[object.ID]bool
@@ -49,8 +50,8 @@ func (s *screen) add(where string, findings []sessions.Finding) {
 }
 
 // screenExport returns a *SecretsError if there are credentials among the steps or the data objects of an export.
-func screenExport(ctx context.Context, from *store.Store, export *Export) error {
-	s := &screen{store: from, read: map[object.ID]bool{}}
+func screenExport(ctx context.Context, from *store.Store, view *store.View, export *Export) error {
+	s := &screen{store: from, view: view, read: map[object.ID]bool{}}
 	done := map[string]bool{}
 	for _, session := range export.Sessions {
 		if err := s.session(ctx, session, done); err != nil {
@@ -87,7 +88,7 @@ func (s *screen) session(ctx context.Context, session sessions.Session, done map
 		name, _, _ := strings.Cut(pair, "=")
 		s.add(session.Name, inspector.Text("--env "+name, []byte(pair)))
 	}
-	for step, err := range sessions.Walk(ctx, s.store, session.Head, 0, session.Steps) {
+	for step, err := range sessions.Walk(ctx, s.view, session.Head, 0, session.Steps) {
 		if err != nil || len(s.found) > maxNamed {
 			return err
 		}

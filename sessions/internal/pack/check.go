@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 
@@ -43,21 +44,40 @@ func (r *Reader) CheckMagic(name Name) error {
 // CheckRecords says whether a range of a pack is made of whole, undamaged records.
 func (r *Reader) CheckRecords(name Name, from, to int64) error {
 	for from < to {
-		raw, err := r.Read(Location{name, from, HeadSize})
+		_, length, err := r.recordAt(name, from, to)
 		if err != nil {
 			return err
 		}
-		length, err := Measure(raw)
-		if err == nil {
-			raw, err = r.Read(Location{name, from, min(int64(length), to-from)})
-		}
-		if err == nil {
-			_, _, err = Parse(raw)
-		}
-		if err != nil {
-			return err
-		}
-		from += int64(length)
+		from += length
 	}
 	return nil
+}
+
+// Records yields the records in a range of a pack, as far as the first that is not whole.
+func (r *Reader) Records(in Location) iter.Seq[Record] {
+	return func(yield func(Record) bool) {
+		for from, to := in.Offset, in.Offset+in.Length; from < to; {
+			record, length, err := r.recordAt(in.Pack, from, to)
+			if err != nil || !yield(record) {
+				return
+			}
+			from += length
+		}
+	}
+}
+
+func (r *Reader) recordAt(name Name, from, limit int64) (Record, int64, error) {
+	raw, err := r.Read(Location{name, from, HeadSize})
+	if err != nil {
+		return Record{}, 0, err
+	}
+	length, err := Measure(raw)
+	if err == nil {
+		raw, err = r.Read(Location{name, from, min(int64(length), limit-from)})
+	}
+	if err != nil {
+		return Record{}, 0, err
+	}
+	record, _, err := Parse(raw)
+	return record, int64(length), err
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -31,11 +32,14 @@ type Reader struct {
 func NewReader(dir string) *Reader { return &Reader{dir: dir, open: map[Name]*os.File{}} }
 
 // Read returns the bytes at a location, which may span several records.
-func (r *Reader) Read(at Location) ([]byte, error) {
+func (r *Reader) Read(at Location) ([]byte, error) { return r.ReadInto(nil, at) }
+
+// ReadInto is Read that uses buffer's space if there is enough.
+func (r *Reader) ReadInto(buffer []byte, at Location) ([]byte, error) {
 	r.mu.RLock()
 	if file := r.open[at.Pack]; file != nil {
 		defer r.mu.RUnlock()
-		return readSpan(file, at)
+		return readSpan(file, at, buffer)
 	}
 	r.mu.RUnlock()
 
@@ -56,14 +60,14 @@ func (r *Reader) Read(at Location) ([]byte, error) {
 		}
 		r.open[at.Pack] = file
 	}
-	return readSpan(r.open[at.Pack], at)
+	return readSpan(r.open[at.Pack], at, buffer)
 }
 
-func readSpan(file *os.File, at Location) ([]byte, error) {
+func readSpan(file *os.File, at Location, buffer []byte) ([]byte, error) {
 	if at.Offset < 0 || at.Length < 0 || at.Length > 2*object.MaxSize {
 		return nil, fmt.Errorf("the index of pack %s is %w", file.Name(), object.ErrDamaged)
 	}
-	data := make([]byte, at.Length)
+	data := slices.Grow(buffer[:0], int(at.Length))[:at.Length]
 	_, err := file.ReadAt(data, at.Offset)
 	if errors.Is(err, io.EOF) {
 		err = fmt.Errorf("pack %s is %w: it has been cut short", file.Name(), object.ErrDamaged)

@@ -39,6 +39,9 @@ type Writer struct {
 
 // Create starts a new pack in dir.
 func Create(dir string) (*Writer, error) {
+	if err := restoreDir(dir); err != nil {
+		return nil, err
+	}
 	var random [8]byte
 	_, _ = rand.Read(random[:]) // documented never to fail
 	name := Name(binary.LittleEndian.Uint64(random[:]) >> 17)
@@ -47,6 +50,25 @@ func Create(dir string) (*Writer, error) {
 		return nil, err
 	}
 	return &Writer{name: name, file: file, buffer: []byte(Magic)}, nil
+}
+
+// restoreDir makes dir again in a store that was copied without its empty directories.
+func restoreDir(dir string) error {
+	if _, err := os.Stat(dir); err == nil {
+		return nil
+	}
+	parent := filepath.Dir(dir)
+	return errors.Join(os.MkdirAll(dir, 0o700), SyncDir(parent), SyncDir(filepath.Dir(parent)))
+}
+
+// InPlace reports whether the pack's name still leads to the file that is being written.
+func (w *Writer) InPlace() bool {
+	named, err := os.Stat(w.file.Name())
+	if err != nil {
+		return false
+	}
+	open, err := w.file.Stat()
+	return err == nil && os.SameFile(named, open) && open.Size() == w.written
 }
 
 // Name returns the pack's name.
