@@ -2,14 +2,18 @@
 
 from ._client import Client
 from ._errors import Conflict, Invalid, NotFound, StepFailed, StepwindError, Unreachable
+from ._inquiries import Bisected, BlameLine, Patch, Probed, StepSummary, Touch, Trial
 from ._models import Diff, DiffRow, FileChange, Finding, Image, Restored, Session, State, Step, Table, Trace
-from ._options import AgentInfo, CodeOptions, SandboxOptions, StepOptions
+from ._options import AgentInfo, CheckOptions, CodeOptions, SandboxOptions, StepOptions
 from ._sandbox import Sandbox, run_code
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AgentInfo",
+    "Bisected",
+    "BlameLine",
+    "CheckOptions",
     "Client",
     "CodeOptions",
     "Conflict",
@@ -20,6 +24,8 @@ __all__ = [
     "Image",
     "Invalid",
     "NotFound",
+    "Patch",
+    "Probed",
     "Restored",
     "Sandbox",
     "SandboxOptions",
@@ -28,9 +34,12 @@ __all__ = [
     "Step",
     "StepFailed",
     "StepOptions",
+    "StepSummary",
     "StepwindError",
     "Table",
+    "Touch",
     "Trace",
+    "Trial",
     "Unreachable",
     "run_code",
 ]

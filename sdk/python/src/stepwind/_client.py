@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import contextlib
-import errno
 import http.client
 import json
 import logging
@@ -32,6 +31,7 @@ def route(collection: str, target: str, action: str = "", **query: Any) -> str:
         raise Invalid("the session's name is empty")
     # Dots too, or a name of only dots would be cleaned out of the path.
     path = f"/v1/{collection}/{quote(target, safe='').replace('.', '%2E')}/{action}".rstrip("/")
+    query = {name: json.dumps(value) if isinstance(value, bool) else value for name, value in query.items()}
     return f"{path}?{urlencode(query, doseq=True, errors='surrogateescape')}" if query else path
 
 
@@ -107,16 +107,12 @@ class Client:
     ) -> Iterator[http.client.HTTPResponse]:
         with contextlib.ExitStack() as cleanup:
             try:
-                try:
-                    response = self._send(cleanup, method, path, body, headers)
-                except ConnectionResetError as error:
-                    # A Unix socket is reset only if the request was left unread, by a daemon on its way out.
-                    if not self._daemon or error.errno != errno.ECONNRESET:
-                        raise
-                    response = self._send(cleanup, method, path, body, headers)
+                response = self._send(cleanup, method, path, body, headers)
             except Unreachable:
                 raise
             except (OSError, http.client.HTTPException) as error:
+                if self._daemon and isinstance(error, ConnectionResetError):
+                    raise _went_away(error) from error
                 where = self._url.geturl() or "the recorder"
                 raise Unreachable(f"{where} could not be reached: {error}") from error
             if not self._daemon:
@@ -155,7 +151,9 @@ def _read(read: Callable[[], bytes]) -> bytes:
 
 
 def _went_away(why: object) -> Unreachable:
-    return Unreachable(f"the recorder went away before it answered ({why}); the history shows what was recorded")
+    failure = Unreachable(f"the recorder went away before it answered ({why}); the history shows what was recorded")
+    failure.reason = "disconnected"
+    return failure
 
 
 def _refusal(response: http.client.HTTPResponse) -> StepwindError:

@@ -21,17 +21,15 @@ class Daemon:
         self._socket = ""
 
     def connection(self) -> http.client.HTTPConnection:
-        connection = http.client.HTTPConnection("stepwind")
         try:
-            connection.sock = self._dial()
-        except OSError:  # it was never started, or it has left since
+            return self._connect()
+        except (OSError, http.client.HTTPException):  # it was never started, or it has left since
             try:
                 started = self.command("daemon", "start")
             except StepwindError as error:
                 raise Unreachable(*error.args) from None
             self.store, self._socket = started["store"], started["socket"]
-            connection.sock = self._dial()
-        return connection
+        return self._connect()
 
     def command(self, *words: str) -> Any:
         """Runs the program, and returns what it prints."""
@@ -42,14 +40,20 @@ class Daemon:
             raise StepwindError(message or f"{line[0]} exited with {done.returncode}")
         return json.loads(done.stdout)
 
-    def _dial(self) -> socket.socket:
+    def _connect(self) -> http.client.HTTPConnection:
         if not self._socket:
             raise FileNotFoundError
-        connection = socket.socket(socket.AF_UNIX)
+        connection = http.client.HTTPConnection("stepwind")
+        connection.sock = socket.socket(socket.AF_UNIX)
         try:
-            connection.settimeout(None)  # a call may be held at a breakpoint for any length of time
-            connection.connect(self._socket)
-        except OSError:
+            connection.sock.settimeout(None)  # a call may be held at a breakpoint for any length of time
+            connection.sock.connect(self._socket)
+            # A dying daemon's socket still takes connections. Asking first means that no step is ever sent twice.
+            connection.request("OPTIONS", "*")
+            with connection.getresponse() as response:
+                if response.will_close:
+                    raise ConnectionAbortedError("the recorder is shutting down")
+        except BaseException:
             connection.close()
             raise
         return connection

@@ -16,6 +16,9 @@ def printable(text: str) -> str:
 class StepwindError(Exception):
     """Stepwind could not do what was asked."""
 
+    reason: str | None = None
+    """A stable code for the cause, such as "needs_files_only", where a program could act on it."""
+
     def __str__(self) -> str:
         return printable(super().__str__())
 
@@ -53,4 +56,6 @@ class StepFailed(StepwindError):
 
 def from_wire(error: dict[str, str]) -> StepwindError:
     classes = {"not_found": NotFound, "conflict": Conflict, "invalid": Invalid}
-    return classes.get(error["code"], StepwindError)(error["message"])
+    failure = classes.get(error["code"], StepwindError)(error["message"])
+    failure.reason = error.get("reason")
+    return failure

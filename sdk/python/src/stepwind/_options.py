@@ -14,6 +14,18 @@ from ._errors import Invalid
 LocalPath = str | os.PathLike[str]
 
 
+class CheckOptions(TypedDict, total=False):
+    """How `bisect` and `probe` run their check."""
+
+    put: Mapping[str, LocalPath]
+    """Local files or directories to copy into each fork, by their paths there."""
+    timeout: float
+    """Seconds: 300 by default, or 0 for no limit."""
+    network: bool
+    files_only: bool
+    trust: bool
+
+
 class SandboxOptions(TypedDict, total=False):
     """What a new sandbox is made of, as for `stepwind new`."""
 

@@ -11,21 +11,32 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Any, Literal
 
-from ._client import Client, route
+from ._client import Client, log, route
 from ._create import claim_retry, create
-from ._errors import Invalid, NotFound, StepwindError
+from ._errors import Invalid, NotFound, StepwindError, printable
 from ._files import unpack, uploaded
-from ._models import Diff, Restored, Session, State, Step
-from ._options import CodeOptions, LocalPath, SandboxOptions, StepOptions, check_names, step_request, timeout_ms
+from ._inquiries import Bisected, BlameLine, Patch, Probed, StepSummary, Touch, exact
+from ._models import Diff, Restored, Session, State, Step, Trace
+from ._options import (
+    CheckOptions,
+    CodeOptions,
+    LocalPath,
+    SandboxOptions,
+    StepOptions,
+    check_names,
+    step_request,
+    timeout_ms,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
 Lang = Literal["python", "sh", "node"]
-StepRef = int | str | Step | None
-"""A step's number, a negative distance from the head, a checkpoint's name, a `Step`, or None for the head."""
+StepRef = int | str | Step | StepSummary | None
+"""A step's number, a negative distance from the head, a checkpoint's name, a step, or None for the head."""
 
 _HISTORY_PAGE = 200
+_OUTPUT_PART = 8 << 20
 
 
 class Sandbox:
@@ -139,7 +150,7 @@ class Sandbox:
         """Names a step, by default the last. Every step can be restored, named or not."""
         return Step._parse(self._post_at(step, "tag", {"name": name}))
 
-    def restore(self, step: int | str | Step, *, files_only: bool = False) -> Restored:
+    def restore(self, step: int | str | Step | StepSummary, *, files_only: bool = False) -> Restored:
         """Goes back to a step's files, variables and processes. The later steps are kept as another session."""
         raw = self._post_at(step, "restore", {"files_only": files_only})
         return Restored(raw["step"], raw["kept_as"], raw["files_only"], State._parse(raw.get("state")))
@@ -164,6 +175,17 @@ class Sandbox:
             if len(page) < _HISTORY_PAGE:
                 return steps
 
+    def steps(self, start: int = 1) -> list[StepSummary]:
+        """Lists the steps from `start` to the head, without loading their output."""
+        timeline = self.client.request("GET", route("sessions", self.name, "steps", **{"from": max(start, 1)}))
+        return [StepSummary._parse(raw) for raw in timeline["steps"]]
+
+    def output(
+        self, step: StepRef = None, stream: str = "stdout", *, offset: int = 0, limit: int = _OUTPUT_PART
+    ) -> bytes:
+        """Returns up to `limit` bytes of what a step printed, at most 8 MiB. A negative offset counts from the end."""
+        return exact(self._get_at(step, "output", stream=stream, offset=offset, limit=limit), "text") if limit else b""
+
     def step(self, step: StepRef = None) -> Step:
         return Step._parse(self._get_at(step, ""))
 
@@ -174,11 +196,11 @@ class Sandbox:
     def diff(self, other: Sandbox | str | int | Step, *, ignore: Sequence[str] = (), strict: bool = False) -> Diff:
         """Compares this run, a, with b: another sandbox, any ref such as "NAME@3", or one of this run's steps."""
         to = other.name if isinstance(other, Sandbox) else other if isinstance(other, str) else self._ref(other)
-        return Diff._parse(self._get_at(None, "diff", to=to, ignore=ignore, strict=str(strict).lower()))
+        return Diff._parse(self._get_at(None, "diff", to=to, ignore=ignore, strict=strict))
 
     def read_bytes(self, path: str, *, step: StepRef = None, reveal: bool = False) -> bytes:
         """Returns a file as it was at a step, with the sandbox's secrets masked unless `reveal` is set."""
-        file = route("refs", self._ref(step), "file", path=path, reveal="true" if reveal else "false")
+        file = route("refs", self._ref(step), "file", path=path, reveal=reveal)
         with self.client._open("GET", file) as response:
             return response.read()
 
@@ -189,6 +211,70 @@ class Sandbox:
             raise Invalid(f"say where to put {path!r}, as in download({path!r}, 'out')")
         with self.client._open("GET", route("refs", self._ref(step), "export", path=path)) as response:
             return unpack(response, Path(name if local is None else local), name)
+
+    # Finding the cause.
+
+    def blame(self, path: str, *, step: StepRef = None, reveal: bool = False) -> list[BlameLine]:
+        """Returns a file's lines as they were at a step, each with the step that wrote it."""
+        raw = self._get_at(step, "blame", path=path, reveal=reveal)
+        if "notice" in raw:
+            log.warning("stepwind: %s", printable(raw["notice"]))
+        steps = {summary["step"]: StepSummary._parse(summary) for summary in raw["steps"]}
+        return [BlameLine(line["line"], line["text"], steps.get(line["step"]), line) for line in raw["lines"]]
+
+    def file_history(self, path: str, *, step: StepRef = None, reads: bool = False) -> list[Touch]:
+        """Lists the steps that changed a file or a directory, across renames, and with `reads` those that read it."""
+        raw = self._get_at(step, "history", path=path, reads=reads)
+        return [Touch(StepSummary._parse(touch), Trace._parse(touch["trace"])) for touch in raw["steps"]]
+
+    def patch(
+        self,
+        step: StepRef = None,
+        *,
+        since: StepRef = 0,
+        paths: Sequence[str] = (),
+        ignore: Sequence[str] = (),
+        strict: bool = False,
+        reveal: bool = False,
+    ) -> Patch:
+        """Returns how the workspace changed between two steps, by default the first and the last."""
+        query = {"from": self._ref(since), "path": paths, "ignore": ignore, "strict": strict, "reveal": reveal}
+        return Patch._parse(self._get_at(step, "patch", **query))
+
+    def bisect(
+        self, check: str | Sequence[str], *, good: StepRef = None, bad: StepRef = None, **options: Unpack[CheckOptions]
+    ) -> Bisected:
+        """Finds the first step at which a shell command fails, in forks that are thrown away."""
+        return Bisected._parse(self._search("bisect", check, bad, {"good": self._where(good)}, options))
+
+    def probe(
+        self,
+        check: str | Sequence[str],
+        *,
+        start: StepRef = None,
+        end: StepRef = None,
+        all: bool = False,
+        jobs: int = 0,
+        **options: Unpack[CheckOptions],
+    ) -> Probed:
+        """Runs a shell command at every step that changed something, or with `all` at every step."""
+        request = {"from": self._where(start), "all": all, "jobs": jobs}
+        return Probed._parse(self._search("probe", check, end, request, options))
+
+    def _search(
+        self, action: str, check: str | Sequence[str], last: StepRef, request: dict[str, Any], options: CheckOptions
+    ) -> Any:
+        check_names(options, CheckOptions)
+        request |= _text("command", check if isinstance(check, str) else shlex.join(check))
+        request |= {flag: options.get(flag, False) for flag in ("network", "files_only", "trust")}
+        if "timeout" in options:
+            request["timeout_ms"] = timeout_ms(options["timeout"])
+        with contextlib.ExitStack() as uploads:
+            request["puts"] = [
+                {"upload": uploads.enter_context(uploaded(self.client, local)), "path": path, "name": Path(local).name}
+                for path, local in options.get("put", {}).items()
+            ]
+            return self._post_at(last, action, request)
 
     # The rest.
 
@@ -220,14 +306,19 @@ class Sandbox:
     def _get_at(self, step: StepRef, action: str, **query: Any) -> Any:
         return self.client.request("GET", route("refs", self._ref(step), action, **query))
 
+    def _where(self, step: StepRef) -> str:
+        return self._ref(step).partition("@")[2]
+
     def _ref(self, step: StepRef) -> str:
-        if not isinstance(step, Step):
+        if not isinstance(step, (Step, StepSummary)):
             return self.name if step is None else f"{self.name}@{step}"
         # A bare ID would stand for whichever session holds the step, and a bare number for whichever step has it now.
         with contextlib.suppress(NotFound):
-            if self.step(step.number).id == step.id:
+            if self._get_at(step.number, "summary")["id"] == step.id:
                 return self._ref(step.number)
-        raise NotFound(f"that step {step.number} is not in {self.name}: attach to the session that holds it")
+        missing = NotFound(f"that step {step.number} is not in {self.name}: attach to the session that holds it")
+        missing.reason = "no_step"
+        raise missing
 
 
 def run_code(
