@@ -8,7 +8,7 @@ BIN := $(CURDIR)/bin
 KVMHOST := $(BIN)/tools/kvmhost
 export STEPWIND_HELPERS := $(BIN)
 
-.PHONY: build demo install test test-full test-here test-race test-firecracker test-firecracker-if-able kvmhost soak fixtures bench cross pictures openapi lint clean
+.PHONY: build demo install test test-full test-here test-race test-firecracker test-firecracker-if-able kvmhost soak fixtures bench cross pictures openapi lint compat clean
 
 build:
 	go build -o $(BIN)/ ./cmd/...
@@ -86,6 +86,10 @@ lint:
 	golangci-lint run ./...
 	ruff check .
 	mypy
+
+# Compares the Go API with the release's. "make test" does so for commands, routes, tools and Python names.
+compat:
+	.ci/compat
 
 openapi:
 	go test ./recorder/server -run TestOpenAPI -update
