@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"strings"
 	"time"
@@ -28,6 +29,9 @@ func (a *app) mcpCommand() *cobra.Command {
 Every code or file call is a step. The sandbox boots at the first call that needs it, and
 the agent reaches only its own session and that session's branches.
 
+Some clients, such as Codex, start a server with few of their own variables. Give --store and
+--session as flags there, or have the client pass STEPWIND_HOME and STEPWIND_SESSION on.
+
 The tools are ` + strings.Join(mcp.ToolNames(), ", ") + ".",
 		Example: `  claude mcp add stepwind -- stepwind mcp --workspace .
   stepwind mcp --session fix --tools shell,read_file,edit_file
@@ -51,7 +55,7 @@ The tools are ` + strings.Join(mcp.ToolNames(), ", ") + ".",
 
 func (a *app) serveMCP(ctx context.Context, c *client.Client, options mcp.Options, sandbox *sandboxFlags, port listenFlags) error {
 	if _, err := client.ReadSecrets(sandbox.local.Secrets, nil); err != nil { // now, while a person may be looking
-		return err
+		return fmt.Errorf("%w\nAn MCP client may not pass its environment on: Codex passes only what its env_vars setting names", err)
 	}
 	sandbox.request.Name, sandbox.request.NamePrefix = options.Session, "mcp"
 	options.Shared = sandbox.request.Shared

@@ -37,11 +37,13 @@ const (
 	reads effect = iota
 	adds
 	changes
+	// runs is for code, which may also reach the hosts that its session allows.
+	runs
 )
 
 // define describes a tool. An error from run goes to the model as a result.
 func define[Input any](name string, effect effect, description string, run func(call, Input) (*sdk.CallToolResult, error)) tool {
-	annotations := &sdk.ToolAnnotations{ReadOnlyHint: effect == reads, DestructiveHint: new(effect == changes)}
+	annotations := &sdk.ToolAnnotations{ReadOnlyHint: effect == reads, DestructiveHint: new(effect >= changes), OpenWorldHint: new(effect == runs)}
 	return tool{name, func(s *Server) {
 		sdk.AddTool(s.sdk, &sdk.Tool{Name: name, Description: description, Annotations: annotations, InputSchema: schemaFor[Input]()},
 			func(ctx context.Context, request *sdk.CallToolRequest, input Input) (*sdk.CallToolResult, any, error) {

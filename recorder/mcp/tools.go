@@ -15,13 +15,13 @@ const outputTool = "read_output"
 
 func tools() []tool {
 	return []tool{
-		define("shell", changes, "Run a shell command in the sandbox. The directory, variables and background jobs (started with &) persist between calls.",
+		define("shell", runs, "Run a shell command in the sandbox. The directory, variables and background jobs (started with &) persist between calls.",
 			func(c call, in shellInput) (*sdk.CallToolResult, error) {
 				return c.run(guest.Shell, codeInput{in.Command, in.Timeout})
 			}),
-		define("python", changes, "Run Python in the sandbox. Variables and imports persist between calls. Returns the output, the last expression's value and any matplotlib figures.",
+		define("python", runs, "Run Python in the sandbox. Variables and imports persist between calls. Returns the output, the last expression's value and any matplotlib figures.",
 			func(c call, in codeInput) (*sdk.CallToolResult, error) { return c.run(guest.Python, in) }),
-		define("node", changes, "Run JavaScript with Node in the sandbox. Variables persist between calls.",
+		define("node", runs, "Run JavaScript with Node in the sandbox. Variables persist between calls.",
 			func(c call, in codeInput) (*sdk.CallToolResult, error) { return c.run(guest.Node, in) }),
 		define("read_file", reads, "Read a text file or an image in the sandbox.", call.readFile),
 		define("write_file", changes, "Create or replace a file in the sandbox, and any directories that it needs.", call.writeFile),
