@@ -67,6 +67,7 @@ func (b *bundleSender) sendSessions(ctx context.Context, from *store.Store, chos
 	if err != nil {
 		return err
 	}
+	defer export.Release()
 	return b.send(ctx, api.Import{}, func(w io.Writer) error {
 		_, err := bundle.Write(ctx, w, from, export)
 		return err

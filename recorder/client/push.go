@@ -16,6 +16,7 @@ func (c *Client) Push(ctx context.Context, to *remote.Remote, names []string, op
 	if err != nil {
 		return pushed, err
 	}
+	defer export.Release()
 	err = withScratch(func(scratch *store.Store) error {
 		copies, err := transfer.Import(ctx, scratch, transfer.Source{Catalog: export.Catalog, Data: reader}, transfer.ImportOptions{})
 		if err != nil {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path"
 
+	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/object"
 	"github.com/stepwind/stepwind/sessions/tree"
@@ -31,7 +32,7 @@ type ImageFinder interface {
 func OpenImage(images *image.Cache, session sessions.Session) (*View, error) {
 	img, err := findImage(nil, images, session)
 	if err == nil && img == nil {
-		err = sessions.Errorf(sessions.ErrNotFound, "the image of %s is not in this store", session.Name)
+		err = api.ReasonNoImage.Mark(sessions.Errorf(sessions.ErrNotFound, "the image of %s is not in this store", session.Name))
 	}
 	bare := tree.Open(nil, object.ID{})
 	return &View{at: sessions.Position{Session: session}, files: bare, later: bare, image: img}, err

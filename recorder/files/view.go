@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/blob"
 	"github.com/stepwind/stepwind/sessions/jsonview"
@@ -103,7 +104,7 @@ func (v *View) resolve(name string, followLast bool) (Entry, error) {
 			continue
 		}
 		if entry.Kind != tree.Dir {
-			return Entry{}, sessions.Errorf(sessions.ErrNotFound, "%s is not a directory at %s", shown(entry.Path), v.at)
+			return Entry{}, api.ReasonNoFile.Mark(sessions.Errorf(sessions.ErrNotFound, "%s is not a directory at %s", shown(entry.Path), v.at))
 		}
 		next, err := v.lookup(path.Join(entry.Path, part))
 		switch {
@@ -137,9 +138,9 @@ func (v *View) masked(name string) string {
 
 func (v *View) missing(name string) error {
 	if v.image == nil {
-		return sessions.Errorf(sessions.ErrNotFound, "%s is not among the recorded files at %s, and its image is not in this store", name, v.at)
+		return api.ReasonNoFile.Mark(sessions.Errorf(sessions.ErrNotFound, "%s is not among the recorded files at %s, and its image is not in this store", name, v.at))
 	}
-	return sessions.Errorf(sessions.ErrNotFound, "there is no %s at %s: `stepwind ls %s` shows what there is", name, v.at, v.at)
+	return api.ReasonNoFile.Mark(sessions.Errorf(sessions.ErrNotFound, "there is no %s at %s: `stepwind ls %s` shows what there is", name, v.at, v.at))
 }
 
 // lookup describes a clean path whose parent is a directory.
@@ -210,7 +211,7 @@ func (v *View) List(name string) ([]Entry, error) {
 		return nil, err
 	}
 	if dir.Kind != tree.Dir {
-		return nil, sessions.Errorf(sessions.ErrInvalid, "%s is not a directory at %s", v.masked(dir.Path), v.at)
+		return nil, api.ReasonNoFile.Mark(sessions.Errorf(sessions.ErrInvalid, "%s is not a directory at %s", v.masked(dir.Path), v.at))
 	}
 	return v.list(dir)
 }
