@@ -36,6 +36,19 @@ worker.start()`)
 		require.Empty(t, step.State.Processes, "interpreters are not listed")
 	},
 
+	"python awaits at the top level": func(t *testing.T, b *Box) {
+		b.need(t, "python3")
+		b.python("import asyncio\nqueue = asyncio.Queue()\ntotal = await asyncio.sleep(0, result=40)\ntask = asyncio.create_task(queue.get())")
+		require.Equal(t, "42\n", b.python("queue.put_nowait(2)\ntotal + await task").Stdout, "a task lasts from step to step")
+		require.Equal(t, "1\n", b.python("asyncio.run(asyncio.sleep(0, result=1))").Stdout, "a step with no await has no loop running")
+
+		step := b.Exec(guest.Command{Lang: guest.Python, Code: "await asyncio.sleep(0)\n1 / 0"})
+		require.Contains(t, step.Stderr, "ZeroDivisionError")
+		require.NotContains(t, step.Stderr, "base_events", "the loop's frames are hidden")
+		require.True(t, b.Record(b.briefly(guest.Python, "try: await asyncio.sleep(300)\nfinally: total = 0")).TimedOut)
+		require.Equal(t, "0\n", b.python("await asyncio.sleep(0, result=total)").Stdout)
+	},
+
 	"python reports failures and goes on": func(t *testing.T, b *Box) {
 		b.need(t, "python3")
 		b.python("kept = 'yes'")

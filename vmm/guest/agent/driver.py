@@ -35,7 +35,12 @@ MAX_COLUMNS = 50
 MAX_INDEX_COLUMNS = 8
 MAX_CELL = 200
 
+# Python before 3.8 cannot compile an await outside a function.
+ALLOW_AWAIT = getattr(ast, "PyCF_ALLOW_TOP_LEVEL_AWAIT", 0)
+CO_COROUTINE = 0x80
+
 running = False
+event_loop: Any = None
 
 
 def on_interrupt(signum: int, frame: Any) -> None:
@@ -246,16 +251,43 @@ def display(value: Any) -> None:
 
 def execute(source: str, name: str, namespace: Dict[str, Any]) -> None:
     linecache.cache[name] = (len(source), None, source.splitlines(True), name)
-    module = compile(source, name, "exec", ast.PyCF_ONLY_AST, dont_inherit=True)
+    module = compile(source, name, "exec", ast.PyCF_ONLY_AST | ALLOW_AWAIT, dont_inherit=True)
     assert isinstance(module, ast.Module)
     last = module.body[-1] if module.body else None
     if isinstance(last, ast.Expr):
         module.body.pop()
-    exec(compile(module, name, "exec", dont_inherit=True), namespace)
-    value = None
+    # All of it is compiled first, so that code with a syntax error does nothing.
+    codes = [compile(module, name, "exec", ALLOW_AWAIT, dont_inherit=True)]
     if isinstance(last, ast.Expr):
-        value = eval(compile(ast.Expression(last.value), name, "eval", dont_inherit=True), namespace)
-    display(value)
+        codes.append(compile(ast.Expression(last.value), name, "eval", ALLOW_AWAIT, dont_inherit=True))
+    if any(code.co_flags & CO_COROUTINE for code in codes):
+        display(run_in_loop(codes, namespace))
+    else:
+        display([eval(code, namespace) for code in codes][-1])
+
+
+def run_in_loop(codes: List[types.CodeType], namespace: Dict[str, Any]) -> Any:
+    """Runs code that awaits. Steps share one event loop, so that their tasks and connections last."""
+    global event_loop
+    import asyncio  # slow to load, and most sessions never need it
+
+    async def run_all() -> Any:
+        value = None
+        for code in codes:
+            value = eval(code, namespace)
+            if code.co_flags & CO_COROUTINE:
+                value = await value
+        return value
+
+    if event_loop is None or event_loop.is_closed():
+        event_loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(event_loop)
+    task = event_loop.create_task(run_all())
+    try:
+        return event_loop.run_until_complete(task)
+    finally:
+        if task.cancel():  # it was interrupted, and must not go on in a later step
+            event_loop.run_until_complete(asyncio.gather(task, return_exceptions=True))
 
 
 def report(error: BaseException) -> int:
@@ -266,6 +298,9 @@ def report(error: BaseException) -> int:
         print(error.code, file=sys.stderr)
         return 1
     summary = traceback.TracebackException.from_exception(error)
+    own = [i for i, frame in enumerate(summary.stack) if frame.name == "run_all" and frame.filename == __file__]
+    if own:
+        del summary.stack[: own[0]]  # the event loop's frames
     summary.stack[:] = [frame for frame in summary.stack if frame.filename != __file__]
     sys.stderr.write("".join(summary.format()))
     return 1
