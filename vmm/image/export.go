@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"slices"
 	"time"
 
 	"github.com/stepwind/stepwind/vmm/image/internal/rootfs"
@@ -58,5 +59,7 @@ func (i *Image) Version() string {
 	if !i.Drifts {
 		return fingerprint(i.ID)
 	}
-	return fingerprint(i.ID, i.Hidden, hostStamp(cmp.Or(i.hostRoot, "/")))
+	root := cmp.Or(i.hostRoot, "/")
+	added := slices.Concat(i.added.Paths, expandBelow(root, i.added.Paths, addedDriftSigns))
+	return fingerprint(i.ID, i.Hidden, hostStamp(root)+stampOf(root, added))
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/user"
 	"path"
@@ -22,7 +23,7 @@ import (
 const (
 	hostPrefix = "host:"
 	// hostFormat is raised whenever what is generated for the host image changes.
-	hostFormat  = 1
+	hostFormat  = 2
 	skeletonDir = "skeleton"
 	inUseFile   = "in-use"
 	// keepStale is how long an outdated generation outlives its last use.
@@ -58,9 +59,12 @@ func (c *Cache) hostID() string {
 
 // hostStamp changes when software is installed on the host, or something that the image copies is replaced.
 func hostStamp(root string) string {
+	return fmt.Sprintln(hostFormat) + stampOf(root, expand(root, slices.Concat(systemDirs, driftSigns, copiedFromHost)))
+}
+
+func stampOf(root string, names []string) string {
 	var stamp strings.Builder
-	fmt.Fprintln(&stamp, hostFormat)
-	for _, name := range expand(root, slices.Concat(systemDirs, driftSigns, copiedFromHost)) {
+	for _, name := range names {
 		if info, err := os.Lstat(filepath.Join(root, name)); err == nil {
 			fmt.Fprintln(&stamp, name, info.Size(), info.ModTime().UnixNano())
 		}
@@ -81,32 +85,36 @@ func expand(root string, patterns []string) []string {
 }
 
 func (c *Cache) openHost(id string) (*Image, error) {
-	if id != c.hostID() || runtime.GOOS != "linux" {
+	var added Additions
+	if err := readJSON(c.additionsFile(id), &added); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	if id != c.extendedID(added) || runtime.GOOS != "linux" {
 		return nil, fmt.Errorf("%w: %s is the system of another machine", ErrMissing, id)
 	}
-	return c.resolveHost(context.Background(), func(string) {})
+	return c.resolveHost(context.Background(), added, func(string) {})
 }
 
 // resolveHost returns the host image. What is generated for it lives in one directory for each
 // state of the host, a generation, so that a refresh never alters what a machine has mounted.
-func (c *Cache) resolveHost(ctx context.Context, progress func(string)) (*Image, error) {
+func (c *Cache) resolveHost(ctx context.Context, added Additions, progress func(string)) (*Image, error) {
 	if runtime.GOOS != "linux" {
 		return nil, errors.New("the host image needs Linux; name another, such as --image " + portableDefault)
 	}
 	if err := os.MkdirAll(c.dir, 0o700); err != nil {
 		return nil, err
 	}
-	img := &Image{Ref: Host, ID: c.hostID(), Drifts: true, hostRoot: c.hostRoot}
+	img := &Image{Ref: Host, ID: c.extendedID(added), Drifts: true, Env: added.Env, hostRoot: c.hostRoot, added: added}
 	var shown []string
-	for _, dir := range systemDirs {
+	for _, dir := range slices.Concat(systemDirs, added.Paths) {
 		if info, err := os.Lstat(filepath.Join(c.hostRoot, dir)); err == nil && info.IsDir() {
 			shown = append(shown, dir)
 		}
 	}
-	img.Hidden = c.hiddenIn(shown)
+	img.Hidden = c.hiddenIn(shown, added.Paths)
 	shown, split := c.splitAroundMounts(shown, img)
 	uid := os.Geteuid()
-	img.dir = filepath.Join(c.dirOf(img.ID), fingerprint(fmt.Sprint(uid), shown, img.Hidden, hostStamp(c.hostRoot)))
+	img.dir = filepath.Join(c.dirOf(img.ID), fingerprint(fmt.Sprint(uid), shown, img.Hidden, hostStamp(c.hostRoot), stampOf(c.hostRoot, added.copied(c.hostRoot))))
 	img.Mounts = []Mount{{Point: "/", Dirs: []string{filepath.Join(img.dir, rootfs.Dir)}}}
 	for _, dir := range shown {
 		m := Mount{Point: dir, Dirs: []string{filepath.Join(c.hostRoot, dir)}}
@@ -124,7 +132,7 @@ func (c *Cache) resolveHost(ctx context.Context, progress func(string)) (*Image,
 }
 
 // hiddenIn lists the private paths that exist in the shown directories, with none beneath another.
-func (c *Cache) hiddenIn(shown []string) []string {
+func (c *Cache) hiddenIn(shown, added []string) []string {
 	candidates := []string{filepath.Dir(c.dir), c.dir, os.Getenv("HOME")}
 	if u, err := user.Current(); err == nil {
 		candidates = append(candidates, u.HomeDir)
@@ -138,6 +146,7 @@ func (c *Cache) hiddenIn(shown []string) []string {
 			found = append(found, path.Join("/", strings.TrimPrefix(name, c.hostRoot)))
 		}
 	}
+	found = append(found, expandBelow(c.hostRoot, added, credentialPaths)...)
 	slices.Sort(found)
 	var hidden []string
 	for _, name := range found {
@@ -165,6 +174,9 @@ func (c *Cache) generateHost(ctx context.Context, img *Image, split []string, pr
 		return err
 	}
 	if err := fillHostRoot(tree, c.hostRoot); err != nil {
+		return err
+	}
+	if err := img.added.fill(tree, c.hostRoot); err != nil {
 		return err
 	}
 	if err := c.copySplitDirs(tree, split, img); err != nil {

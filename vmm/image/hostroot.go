@@ -3,6 +3,7 @@ package image
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"io"
 	"io/fs"
 	"os"
@@ -22,6 +23,12 @@ var hostDirs = map[string]int64{
 
 var hostLinks = map[string]string{"/var/run": "../run", "/var/lock": "../run/lock", "/etc/mtab": "../proc/self/mounts"}
 
+// SystemPath is the PATH of a sandbox that has only the system's programs.
+const SystemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// hostFileModes are those of the hostFiles that not everyone may read.
+var hostFileModes = map[string]int64{"/etc/shadow": 0o600, "/etc/sudoers": 0o440}
+
 // hostFiles stand in for the files that would describe the real host.
 var hostFiles = map[string]string{
 	"/etc/passwd":        "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n",
@@ -33,7 +40,14 @@ var hostFiles = map[string]string{
 	"/etc/resolv.conf":   "options timeout:1 attempts:1\n",
 	"/etc/shells":        "/bin/sh\n/bin/bash\n/usr/bin/sh\n/usr/bin/bash\n",
 	"/etc/fstab":         "",
-	"/etc/profile": `export PATH="${PATH:-/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin}"
+	"/etc/shadow":        "root:*:::::::\nnobody:*:::::::\n",
+	"/etc/login.defs":    "ENV_PATH PATH=/usr/local/bin:/usr/bin:/bin\nENV_SUPATH PATH=" + SystemPath + "\n",
+	// PAM falls back on "other" for su, runuser, sudo, chpasswd and the rest. Only root may become someone else.
+	"/etc/pam.d/other": "auth sufficient pam_rootok.so\nauth required pam_deny.so\naccount required pam_permit.so\n" +
+		"password required pam_unix.so\nsession required pam_permit.so\n",
+	"/etc/sudoers":   "root ALL=(ALL:ALL) ALL\n",
+	"/etc/gitconfig": "[user]\n\tname = Sandbox\n\temail = sandbox@localhost\n",
+	"/etc/profile": `export PATH="${PATH:-` + SystemPath + `}"
 for script in /etc/profile.d/*.sh; do
 	if [ -r "$script" ]; then . "$script"; fi
 done
@@ -66,7 +80,7 @@ func fillHostRoot(tree *rootfs.Tree, hostRoot string) error {
 		headers = append(headers, tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: target})
 	}
 	for name, text := range hostFiles {
-		headers = append(headers, tar.Header{Name: name, Typeflag: tar.TypeReg, Mode: 0o644, Size: int64(len(text))})
+		headers = append(headers, tar.Header{Name: name, Typeflag: tar.TypeReg, Mode: cmp.Or(hostFileModes[name], 0o644), Size: int64(len(text))})
 	}
 	for _, name := range expand(hostRoot, systemDirs) {
 		h := tar.Header{Name: name, Typeflag: tar.TypeDir, Mode: 0o755}

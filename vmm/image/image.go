@@ -29,6 +29,8 @@ type Image struct {
 	dir string
 	// hostRoot is where a drifting image looks for signs of change.
 	hostRoot string
+	// added is what a host image shows besides the system.
+	added Additions
 }
 
 // Mount stacks host directories at one path in the guest.

@@ -57,7 +57,7 @@ func (c *Cache) resolve(ctx context.Context, ref string, refresh bool, progress 
 	ref = cmp.Or(ref, Default())
 	switch {
 	case ref == Host:
-		return c.resolveHost(ctx, progress)
+		return c.resolveHost(ctx, Additions{}, progress)
 	case validID.MatchString(ref):
 		return c.Open(ref)
 	case idPrefix.MatchString(ref):
