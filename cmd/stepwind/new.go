@@ -22,6 +22,9 @@ func (f *sandboxFlags) addTo(flags *pflag.FlagSet) {
 	f.request.MemoryBytes, f.request.DiskBytes, f.request.MaxOutputBytes = api.DefaultMemory, api.DefaultDisk, api.DefaultMaxOutput
 	f.addMachineTo(flags)
 	flags.StringVar(&f.local.Workspace, "workspace", "", "copy this `DIR`ectory into the workspace; it is never written")
+	flags.StringArrayVar(&f.local.Exclude, "exclude", nil, "leave files out of the workspace's copy, by a `PATTERN` as in .gitignore or .stepwindignore; repeatable")
+	flags.StringArrayVar(&f.local.With, "with", nil, "show this machine's `PATH`, a folder or a program, read-only on the host image; repeatable")
+	flags.BoolVar(&f.local.NoToolchain, "no-toolchain", false, "keep what your PATH and the project lead to, such as pyenv or nvm, out of the host image")
 	flags.IntVar(&f.request.CPUs, "cpus", api.DefaultCPUs, "the number of CPUs")
 	flags.Var((*sizeFlag)(&f.request.MemoryBytes), "memory", "the sandbox's memory")
 	flags.Var((*sizeFlag)(&f.request.DiskBytes), "disk", "room for the files that the sandbox writes")
@@ -65,6 +68,7 @@ func (a *app) newCommand() *cobra.Command {
 		Short: "Start a session in a new sandbox",
 		Example: `  stepwind new scratch
   stepwind new fix-auth --workspace . --task "Fix the token expiry test"
+  stepwind new light --workspace . --exclude /data --with ~/tools/protoc
   stepwind new slim --image python:3.12-slim --memory 1G --env DEBUG=1
   stepwind new deps --allow-host pypi.org --allow-host files.pythonhosted.org
   stepwind new bot --secret API_KEY --allow-host api.example.com

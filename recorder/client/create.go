@@ -2,8 +2,6 @@ package client
 
 import (
 	"context"
-	"fmt"
-	"os"
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/storedir"
@@ -19,8 +17,14 @@ type Local struct {
 	Kernel string
 	// Workspace is a directory to copy into the session's working directory.
 	Workspace string
+	// Exclude has patterns, in the syntax of .gitignore, for what to leave out of that copy.
+	Exclude []string
 	// Secrets names variables of this process's environment, to pass as secrets.
 	Secrets []string
+	// With names files, folders and programs for the host image to show, read-only, at their own paths.
+	With []string
+	// NoToolchain keeps the host image from showing what this process's PATH and the workspace lead to.
+	NoToolchain bool
 }
 
 // NewFrom is New for a session with local inputs, which it prepares and sends first.
@@ -28,21 +32,17 @@ func (c *Client) NewFrom(ctx context.Context, local Local, request api.NewSessio
 	if request.Secrets, err = ReadSecrets(local.Secrets, request.Secrets); err != nil {
 		return jsonview.Session{}, err
 	}
+	if len(local.Exclude) > 0 && local.Workspace == "" {
+		return jsonview.Session{}, sessions.Errorf(sessions.ErrInvalid, "--exclude needs --workspace, whose files it leaves out")
+	}
 	if err := c.nameImage(ctx, local, &request, listener); err != nil {
 		return jsonview.Session{}, err
 	}
+	if err := c.addToolchain(ctx, local, &request, listener); err != nil {
+		return jsonview.Session{}, err
+	}
 	if local.Workspace != "" {
-		if info, err := os.Stat(local.Workspace); err != nil {
-			return jsonview.Session{}, fmt.Errorf("read the workspace: %w", err)
-		} else if !info.IsDir() {
-			return jsonview.Session{}, fmt.Errorf("the workspace %s is not a directory", local.Workspace)
-		}
-		upload, err := c.UploadPath(ctx, local.Workspace, listener)
-		if err != nil {
-			return jsonview.Session{}, fmt.Errorf("read the workspace: %w", err)
-		}
-		defer c.DeleteUpload(upload)
-		request.Workspace = upload.ID
+		return c.newWithWorkspace(ctx, local, request, listener)
 	}
 	return c.New(ctx, request, listener)
 }

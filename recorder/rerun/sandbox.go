@@ -97,14 +97,14 @@ func (r Runner) boot(ctx context.Context, p *plan, name string) (jsonview.Sessio
 	request, local, was := p.request(name), p.Local, p.source.Config
 	local.Secrets = slices.Concat(was.Secrets, local.Secrets)
 	if local.Workspace == "" {
-		dir, err := os.MkdirTemp("", "stepwind-rerun-")
+		upload, err := r.uploadStartingFiles(ctx, p)
 		if err != nil {
 			return jsonview.Session{}, err
 		}
-		defer os.RemoveAll(dir)
-		if local.Workspace, err = r.startingFiles(ctx, p.source, dir); err != nil {
-			return jsonview.Session{}, err
+		if upload.ID != "" {
+			defer r.Client.DeleteUpload(upload)
 		}
+		request.Workspace = upload.ID
 	}
 	switch {
 	case local.Image != "":
@@ -156,23 +156,30 @@ func (p *plan) shared() []sessions.SharedPath {
 	return sessions.OverrideShared(paths, cmp.Or(p.Sandbox.WorkDir, p.source.Config.WorkDir), p.Sandbox.Shared)
 }
 
-// startingFiles copies a recorded session's workspace, as it was at step 0, into dir.
-func (r Runner) startingFiles(ctx context.Context, source sessions.Session, dir string) (string, error) {
-	start, err := sessions.Resolve(r.Reader, source.Ref(0))
+// uploadStartingFiles sends the source's workspace exactly as it was at step 0. The upload has no ID if there was none.
+func (r Runner) uploadStartingFiles(ctx context.Context, p *plan) (none api.Upload, err error) {
+	start, err := sessions.Resolve(r.Reader, p.source.Ref(0))
 	if err != nil || !start.Step.HasFiles {
-		return "", err
+		return none, err
 	}
 	start.Step.Shared = nil // they are not the workspace's own
 	view, err := files.Open(r.Reader, nil, start)
 	if err != nil {
-		return "", err
+		return none, err
 	}
-	workspace := source.Config.WorkDir
+	workspace := p.source.Config.WorkDir
 	if _, err := view.Stat(workspace); err != nil {
-		return "", nil //nolint:nilerr // nothing was put there
+		return none, nil //nolint:nilerr // nothing was put there
 	}
-	_, err = view.Export(ctx, workspace, dir, true)
-	return dir, err
+	dir, err := os.MkdirTemp("", "stepwind-rerun-")
+	if err != nil {
+		return none, err
+	}
+	defer os.RemoveAll(dir)
+	if _, err := view.Export(ctx, workspace, dir, true); err != nil {
+		return none, err
+	}
+	return r.Client.UploadPath(ctx, dir, p.Listener)
 }
 
 var registryName = regexp.MustCompile(`^[a-zA-Z0-9][\w.:@/-]*$`)

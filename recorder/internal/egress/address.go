@@ -49,3 +49,6 @@ func classify(address netip.Addr) string {
 	}
 	return public
 }
+
+// IsPrivate says whether an address is on a private network, as a company's mirror may be.
+func IsPrivate(address netip.Addr) bool { return classify(address) == private }

@@ -124,7 +124,7 @@ class Server(unittest.IsolatedAsyncioTestCase):
             self.assertEqual((image.mime_type, image.data), ("image/png", PNG))
 
     async def test_tables_and_figures(self):
-        async with over_stdio() as self.client:
+        async with over_stdio("--no-toolchain") as self.client:
             if "Error" in await self.call("python", code="import pandas, matplotlib.pyplot"):
                 self.skipTest("the host's Python lacks pandas or matplotlib")
             code = "frame = pandas.DataFrame({'price': [3, 5]}); frame.plot(); frame"

@@ -1,0 +1,203 @@
+// Package workspace turns a project's folder into the archive that a session starts from. It runs in the client.
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/gitignore"
+)
+
+// IgnoreFile names what to leave out of its folder, in the syntax of .gitignore.
+const IgnoreFile = ".stepwindignore"
+
+// Options say what to copy.
+type Options struct {
+	// Exclude has more patterns, which win over those of every IgnoreFile.
+	Exclude []string
+	// Disk is the sandbox's room for files, in bytes.
+	Disk int64
+	// Store is left out, if it is inside the folder.
+	Store string
+	// Notify takes progress, and word of anything left out.
+	Notify func(string)
+}
+
+// Copy is a list of files that is ready to be written. Close it afterwards.
+type Copy struct {
+	// Source says where they come from.
+	Source sessions.Source
+
+	options Options
+	store   fs.FileInfo
+	// entries has parents before their children.
+	entries []entry
+	// remakeGit is set if the copy needs a repository made for it, which is then in scratch.
+	remakeGit bool
+	scratch   string
+	meter     meter
+}
+
+type entry struct {
+	// name is relative to the workspace, and source is the file on the host.
+	name, source string
+	info         fs.FileInfo
+	// suffix is added to a file's contents.
+	suffix string
+	// ignoredWith is the outermost file or folder, of this and its parents, that git ignores.
+	ignoredWith string
+}
+
+// Locate returns a folder's absolute path, with no symlink in it.
+func Locate(dir string) (string, error) {
+	dir, err := filepath.Abs(dir)
+	if err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	if err != nil {
+		return "", fmt.Errorf("read the workspace: %w", err)
+	}
+	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return "", fmt.Errorf("the workspace %s is not a directory", dir)
+	}
+	return dir, nil
+}
+
+// Plan lists what to copy of a folder that Locate returned. It fails if that cannot fit.
+func Plan(ctx context.Context, dir string, options Options) (*Copy, error) {
+	c := &Copy{Source: sessions.Source{Dir: dir}, options: options, meter: newMeter(options.Notify)}
+	c.Source.Prefix, c.Source.Ignore = gitignore.Outside(dir)
+	c.store, _ = os.Stat(options.Store) // nil matches nothing
+	if err := c.plan(ctx); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+func (c *Copy) plan(ctx context.Context) error {
+	info, err := os.Stat(c.Source.Dir)
+	if err != nil {
+		return err
+	}
+	var top rules
+	top.ignored = top.ignored.With("", []byte(strings.Join(c.Source.Ignore, "\n")))
+	c.remakeGit = c.Source.Prefix != ""
+	if err := c.addDir(ctx, entry{name: ".", source: c.Source.Dir, info: info}, top); err != nil {
+		return err
+	}
+	if err := c.addSubfolderRepository(ctx); err != nil {
+		return err
+	}
+	return c.fit(ctx)
+}
+
+// Close deletes what was made for the copy.
+func (c *Copy) Close() error { return os.RemoveAll(c.scratch) }
+
+// rules are those in force in one directory.
+type rules struct {
+	// ignored takes paths from the top of the repository, and listed those from the workspace.
+	ignored, listed gitignore.Rules
+}
+
+func (c *Copy) excludes(listed gitignore.Rules) gitignore.Rules {
+	return listed.With("", []byte(strings.Join(c.options.Exclude, "\n")))
+}
+
+func (c *Copy) addDir(ctx context.Context, dir entry, in rules) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	children, err := os.ReadDir(dir.source)
+	if err != nil {
+		return c.unreadable(dir, err)
+	}
+	if in, err = c.enter(&dir, children, in); err != nil {
+		return err
+	}
+	c.entries = append(c.entries, dir)
+	c.meter.say(func() string { return fmt.Sprintf("listing the workspace: %d files", len(c.entries)) })
+
+	excluded := c.excludes(in.listed)
+	for _, child := range children {
+		e := entry{name: path.Join(dir.name, child.Name()), source: filepath.Join(dir.source, child.Name()), ignoredWith: dir.ignoredWith}
+		if excluded.Match(e.name, child.IsDir() || child.Name() == ".git") {
+			continue
+		}
+		if e.ignoredWith == "" && child.Name() != ".git" && in.ignored.Match(c.Source.Prefix+e.name, child.IsDir()) {
+			e.ignoredWith = e.name
+		}
+		if err := c.add(ctx, e, in); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// enter adds a directory's own rules to those from above.
+func (c *Copy) enter(dir *entry, children []fs.DirEntry, in rules) (rules, error) {
+	relative := strings.TrimPrefix(dir.name+"/", "./")
+	for _, child := range children {
+		if child.Name() != IgnoreFile && child.Name() != ".gitignore" || child.IsDir() {
+			continue
+		}
+		text, err := os.ReadFile(filepath.Join(dir.source, child.Name()))
+		if child.Name() == IgnoreFile {
+			if err != nil { // it may name what must stay out
+				return in, err
+			}
+			in.listed = in.listed.With(strings.TrimSuffix(relative, "/"), text)
+			continue
+		}
+		in.ignored = in.ignored.With(strings.TrimSuffix(c.Source.Prefix+relative, "/"), text)
+		// Virtual environments and caches ignore themselves from inside.
+		if dir.ignoredWith == "" && dir.name != "." && in.ignored.Match(c.Source.Prefix+relative+".gitignore", false) && ignoresAll(text) {
+			dir.ignoredWith = dir.name
+		}
+	}
+	return in, nil
+}
+
+func ignoresAll(text []byte) bool {
+	var own gitignore.Rules
+	return own.With("", text).Match("any name", true) && !strings.Contains(string(text), "!")
+}
+
+func (c *Copy) add(ctx context.Context, e entry, in rules) (err error) {
+	e.info, err = os.Lstat(e.source)
+	switch {
+	case errors.Is(err, fs.ErrNotExist): // deleted just now
+	case err != nil:
+		return c.unreadable(e, err)
+	case os.SameFile(e.info, c.store):
+		c.options.Notify("left out " + e.source + ", which is Stepwind's own store")
+	case e.info.Mode().Type()&^(fs.ModeDir|fs.ModeSymlink) != 0:
+		c.options.Notify("left out " + e.source + ", which is not a file, a directory or a symlink")
+	case path.Base(e.name) == ".git":
+		return c.addGit(e)
+	case e.info.IsDir():
+		return c.addDir(ctx, e, in)
+	default:
+		c.entries = append(c.entries, e)
+	}
+	return nil
+}
+
+// unreadable lets the copy go on without something that git ignores, such as a database's folder that a container made.
+func (c *Copy) unreadable(e entry, err error) error {
+	if !errors.Is(err, fs.ErrPermission) || e.name == "." {
+		return err
+	}
+	if e.ignoredWith == "" {
+		return fmt.Errorf("%w; `--exclude /%s` leaves it out", err, e.name)
+	}
+	c.options.Notify("left out " + e.name + ", which git ignores and you may not read")
+	return nil
+}
