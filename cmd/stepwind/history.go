@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -18,7 +19,10 @@ func (a *app) historyCommand() *cobra.Command {
 		Use:   "history REF PATH",
 		Short: "List the steps that touched a file, across renames",
 		Long: `List the steps up to REF that changed a file, or anything in a directory. Renames are
-followed. A relative PATH starts at the workspace, and no machine is booted.`,
+followed. A relative PATH starts at the workspace, and no machine is booted.
+
+A transcript does not show what its commands did to files, so for an imported run this
+also lists the commands that name the path.`,
 		Example: `  stepwind history fix src/app.py
   stepwind history fix@12 /etc --reads
   stepwind history fix app.db --json | jq '.steps[].step'`,
@@ -33,14 +37,38 @@ followed. A relative PATH starts at the workspace, and no machine is booted.`,
 			if err != nil {
 				return err
 			}
-			if len(history.Steps) == 0 {
-				return a.report(history, "no step up to %s touched %s", history.Ref, history.Path)
-			}
-			return a.print(history, func(p *page) { p.history(history.Steps) })
+			return a.printHistory(history)
 		}),
 	}
 	command.Flags().BoolVar(&reads, "reads", false, "also list the steps that only read it")
 	return command
+}
+
+func (a *app) printHistory(history jsonview.History) error {
+	if history.UnknownSteps > 0 && !a.json {
+		session, _, _ := strings.Cut(history.Ref, "@")
+		defer a.sayf("the transcript does not show which files %s changed: `stepwind rerun %s --name NAME` finds out", termtext.Count(history.UnknownSteps, "step"), session)
+	}
+	switch {
+	case len(history.Steps)+history.UnknownSteps == 0:
+		return a.report(history, "no step up to %s touched %s", history.Ref, history.Path)
+	case len(history.Steps)+len(history.Mentions) == 0:
+		return a.report(history, "no step up to %s is known to have touched %s, and no command names it", history.Ref, history.Path)
+	}
+	return a.print(history, func(p *page) {
+		if len(history.Steps) > 0 {
+			p.history(history.Steps)
+		}
+		if len(history.Mentions) == 0 {
+			return
+		}
+		p.linef("These commands name the path, and may have changed it:")
+		mentions := make([]jsonview.Touch, len(history.Mentions))
+		for i, step := range history.Mentions {
+			mentions[i].Summary = step
+		}
+		p.history(mentions)
+	})
 }
 
 func (p *page) history(touches []jsonview.Touch) {

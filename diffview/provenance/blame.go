@@ -75,7 +75,9 @@ func Blame(ctx context.Context, r sessions.Reader, at sessions.Position, name st
 			name = change.From
 		}
 	}
-	if !started {
+	if !started && !at.Step.HasFiles {
+		return Blamed{}, sessions.Errorf(sessions.ErrNotFound, "the transcript shows no edit of %s up to %s, though a command may have changed it: `stepwind rerun %s --name NAME` finds out", name, at, at.Session.Name)
+	} else if !started {
 		return Blamed{}, sessions.Errorf(sessions.ErrNotFound, "no step up to %s wrote %s: if there is such a file, it is as the image had it", at, name)
 	}
 	if b.space != "" && slices.ContainsFunc(b.Lines, func(line Line) bool { return line.Step == nil }) {

@@ -90,7 +90,14 @@ func history(c call, in api.History) (jsonview.History, error) {
 		return jsonview.History{}, err
 	}
 	touches, err := provenance.History(c.ctx, at.reader, at.Position, in.Path, in.Reads)
-	reply := jsonview.History{Ref: at.String(), Path: provenance.Locate(at.Session, in.Path), Steps: make([]jsonview.Touch, len(touches))}
+	if err != nil {
+		return jsonview.History{}, err
+	}
+	unknown, err := provenance.FindUnknown(c.ctx, at.reader, at.Position, in.Path)
+	reply := jsonview.History{UnknownSteps: unknown.Steps, Ref: at.String(), Path: provenance.Locate(at.Session, in.Path), Steps: make([]jsonview.Touch, len(touches))}
+	for _, step := range unknown.Mentions {
+		reply.Mentions = append(reply.Mentions, jsonview.Summarize(step))
+	}
 	for i, touch := range touches {
 		reply.Steps[i] = touch.JSON(jsonview.Page{Limit: in.Limit})
 	}

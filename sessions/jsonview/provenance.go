@@ -27,6 +27,9 @@ type History struct {
 	Ref   string  `json:"ref"`
 	Path  string  `json:"path"`
 	Steps []Touch `json:"steps"`
+	// UnknownSteps counts a transcript's steps that may have changed the path unseen, and Mentions has those of them that name it.
+	UnknownSteps int       `json:"unknown_steps,omitempty"`
+	Mentions     []Summary `json:"mentions,omitempty"`
 }
 
 // Touch is a step, with the part of its trace that concerns one path.
