@@ -167,6 +167,8 @@ type Checked struct {
 	StepID string `json:"step_id"`
 	// Verdict is pass, fail or skip.
 	Verdict string `json:"verdict"`
+	// Unrestorable is set if the step was skipped because its memory could not be restored.
+	Unrestorable bool `json:"unrestorable,omitempty"`
 	Outcome
 }
 

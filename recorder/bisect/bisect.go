@@ -3,7 +3,9 @@
 package bisect
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -22,7 +24,7 @@ const slowCheck = 300 * time.Millisecond
 // Verdict is what a check made of a step.
 type Verdict string
 
-// The verdicts. A timeout fails, and a fork whose machine dies is skipped.
+// The verdicts. A timeout fails, and a step is skipped if its fork's machine dies or cannot be restored.
 const (
 	Pass Verdict = "pass"
 	Fail Verdict = "fail"
@@ -37,11 +39,15 @@ type Trial struct {
 	Step    sessions.Step
 	Verdict Verdict
 	api.Outcome
+	// Unrestorable is set if the check never ran, because the step's memory could not be restored.
+	Unrestorable bool
 }
 
 // Ending says how the check ended.
 func (t Trial) Ending() string {
 	switch {
+	case t.Unrestorable:
+		return "cannot be restored"
 	case t.TimedOut:
 		return "timed out"
 	case t.ExitCode == nil:
@@ -122,6 +128,19 @@ func (s Search) Bisect(ctx context.Context, vouched bool) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	result, err := r.bisect(ctx, vouched)
+	if _, undecided := errors.AsType[*EndError](err); undecided && r.unrestorable != nil {
+		return Result{}, r.tooFewRestored()
+	}
+	return result, err
+}
+
+// tooFewRestored explains a search that the steps which could be restored were not enough for.
+func (r *run) tooFewRestored() error {
+	return fmt.Errorf("too few steps can be restored to tell; --files-only checks each step's files without its processes\n%w", r.unrestorable)
+}
+
+func (r *run) bisect(ctx context.Context, vouched bool) (Result, error) {
 	bad, err := r.lastJudged(ctx)
 	if err != nil {
 		return Result{}, err
@@ -136,7 +155,7 @@ func (s Search) Bisect(ctx context.Context, vouched bool) (Result, error) {
 	if start == Fail && vouched {
 		return Result{}, r.endError(0, "the check already fails at %s: give another step as --good, or see whether it ever passed with `stepwind probe`")
 	} else if start == Fail && bad > 1 {
-		r.say(fmt.Sprintf("the check fails at step %d too, so this looks for a later step that passes, and for the first failure after that", s.First))
+		r.say(fmt.Sprintf("the check fails at step %d too, so this looks for a later step that passes, and for the first failure after that", r.First))
 	}
 	good, bad, err := r.narrow(ctx, 0, bad, Pass)
 	if err != nil {
@@ -163,6 +182,8 @@ type run struct {
 	mu     sync.Mutex
 	trials []Trial
 	said   []string
+	// unrestorable is why the first step that could not be restored was not.
+	unrestorable error
 }
 
 func (s Search) begin(ctx context.Context) (*run, error) {
@@ -255,13 +276,17 @@ func (r *run) try(ctx context.Context, i int, left func() int) (Verdict, error) 
 	}
 	at := sessions.Position{Session: r.Last.Session, Step: r.steps[i]}
 	outcome, err := r.Run(ctx, at, api.Listener{Notice: r.say})
+	unrestorable := errors.Is(err, api.ReasonNeedsFilesOnly)
 	if ctx.Err() != nil {
 		return "", ctx.Err()
-	} else if err != nil {
+	} else if err != nil && !unrestorable {
 		return "", fmt.Errorf("check %s: %w", at, err)
 	}
-	trial := Trial{Step: at.Step, Verdict: Fail, Outcome: outcome}
+	trial := Trial{Step: at.Step, Verdict: Fail, Outcome: outcome, Unrestorable: unrestorable}
 	switch {
+	case unrestorable:
+		trial.Verdict, trial.Notices = Skip, []string{err.Error()}
+		r.say("skipping the steps whose memory cannot be restored; --files-only checks their files instead")
 	case outcome.TimedOut:
 	case outcome.ExitCode == nil || outcome.Interrupted:
 		trial.Verdict = Skip
@@ -275,6 +300,7 @@ func (r *run) try(ctx context.Context, i int, left func() int) (Verdict, error) 
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.unrestorable = cmp.Or(r.unrestorable, err)
 	if r.tried[i], r.trials = &trial, append(r.trials, trial); r.Progress != nil {
 		r.Progress(Progress{trial, left()})
 	}

@@ -2,6 +2,7 @@ package bisect
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -14,7 +15,7 @@ import (
 )
 
 // scripted returns a search whose check gives step i the verdict at verdicts[i]:
-// p, f, s, or t for a timeout. A step with a capital letter changes no file.
+// p, f, s, t for a timeout, or u if it cannot be restored. A step with a capital letter changes no file.
 func scripted(t *testing.T, verdicts string) Search {
 	s := sessionstest.Open(t)
 	steps := make([]sessionstest.Step, len(verdicts)-1)
@@ -28,6 +29,9 @@ func scripted(t *testing.T, verdicts string) Search {
 	require.NoError(t, err)
 	return Search{Reader: withMemory{s}, Last: last, Run: func(_ context.Context, at sessions.Position, _ api.Listener) (api.Outcome, error) {
 		verdict := strings.ToLower(verdicts)[at.Step.Number]
+		if verdict == 'u' {
+			return api.Outcome{}, api.ReasonNeedsFilesOnly.Mark(errors.New("another processor"))
+		}
 		return api.Outcome{ExitCode: new(map[byte]int{'f': 1, 's': SkipCode}[verdict]), TimedOut: verdict == 't'}, nil
 	}}
 }
@@ -103,5 +107,24 @@ func TestProbeTellsTheCourse(t *testing.T) {
 		course, err := scripted(t, verdicts).Probe(t.Context(), false, 3)
 		require.NoError(t, err)
 		require.Equal(t, want, fmt.Sprintf("%s (%d)", course.Summary(), len(course)), verdicts)
+	}
+}
+
+func TestGoingRoundStepsThatCannotBeRestored(t *testing.T) {
+	search := scripted(t, "ppupuuffu")
+	result, err := search.Bisect(t.Context(), false)
+	require.NoError(t, err)
+	require.Equal(t, []any{6, []int{4, 5}}, []any{result.Bad.Step.Number, result.Skipped})
+	course, err := search.Probe(t.Context(), false, 2)
+	require.NoError(t, err)
+	require.Equal(t, "broken at step 6, and never fixed, leaving aside 4 steps that cannot be restored", course.Summary())
+
+	for _, verdicts := range []string{"uuu", "puu", "uuf"} {
+		_, bisectErr := scripted(t, verdicts).Bisect(t.Context(), false)
+		_, probeErr := scripted(t, verdicts).Probe(t.Context(), false, 1)
+		for _, err := range []error{bisectErr, probeErr} {
+			require.ErrorIs(t, err, api.ReasonNeedsFilesOnly)
+			require.ErrorContains(t, err, "another processor")
+		}
 	}
 }

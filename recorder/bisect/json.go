@@ -8,7 +8,7 @@ import (
 
 // JSON returns a trial as the API carries it.
 func (t Trial) JSON() api.Checked {
-	return api.Checked{Step: t.Step.Number, StepID: t.Step.ID, Verdict: string(t.Verdict), Outcome: t.Outcome}
+	return api.Checked{Step: t.Step.Number, StepID: t.Step.ID, Verdict: string(t.Verdict), Unrestorable: t.Unrestorable, Outcome: t.Outcome}
 }
 
 // JSON returns progress as the API carries it.
@@ -25,7 +25,7 @@ func (c Course) JSON() []api.Checked {
 
 // TrialOf is the inverse of JSON. Its step has only a number and an ID.
 func TrialOf(checked api.Checked) Trial {
-	return Trial{sessions.Step{ID: checked.StepID, Record: sessions.Record{Number: checked.Step}}, Verdict(checked.Verdict), checked.Outcome}
+	return Trial{sessions.Step{ID: checked.StepID, Record: sessions.Record{Number: checked.Step}}, Verdict(checked.Verdict), checked.Outcome, checked.Unrestorable}
 }
 
 // LastLines returns the end of what the check printed, made safe for a terminal.

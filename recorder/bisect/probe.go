@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/sessions"
 )
 
@@ -46,6 +47,9 @@ func (s Search) Probe(ctx context.Context, everyStep bool, jobs int) (Course, er
 
 	// A step can change what no trace shows, such as a variable, so each turn is pinned down.
 	judged := slices.DeleteFunc(chosen, func(i int) bool { return r.tried[i].Verdict == Skip })
+	if len(judged) < 2 && r.unrestorable != nil {
+		return nil, r.tooFewRestored()
+	}
 	for n := 1; n < len(judged); n++ {
 		if before, after := judged[n-1], judged[n]; r.tried[before].Verdict != r.tried[after].Verdict {
 			if _, _, err := r.narrow(ctx, before, after, r.tried[before].Verdict); err != nil {
@@ -71,6 +75,14 @@ func (c Course) spells() Course {
 
 // Summary tells the course in a few words, such as "fixed at step 3, then broken at step 7".
 func (c Course) Summary() string {
+	unrestorable := slices.DeleteFunc(slices.Clone(c), func(t Trial) bool { return !t.Unrestorable })
+	if len(unrestorable) > 0 {
+		return fmt.Sprintf("%s, leaving aside %s that cannot be restored", c.story(), termtext.Count(len(unrestorable), "step"))
+	}
+	return c.story()
+}
+
+func (c Course) story() string {
 	spells := c.spells()
 	switch {
 	case len(spells) == 0:
