@@ -72,6 +72,7 @@ A REF names a step: NAME (the head), NAME@3, NAME@-1, NAME@TAG or a step id.`,
 		a.exportCommand(),
 	)
 	group("Share",
+		a.reportCommand(),
 		a.bundleCommand(),
 		a.pushCommand(),
 		a.pullCommand(),

@@ -1,0 +1,57 @@
+package postmortem
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/stepwind/stepwind/diffview/termtext"
+	"github.com/stepwind/stepwind/sessions/secret"
+)
+
+// What a Report keeps of one text. Markdown shows less.
+const (
+	maxLines     = 1000
+	maxLineWidth = 2000
+	maxText      = 128 << 10
+)
+
+// line makes untrusted text one line of a report. The store masks what it found when a
+// step was recorded; masking again covers steps from before it looked, and names.
+func line(text string) string { return termtext.Fit(termtext.Line(secret.Mask(text)), maxLineWidth) }
+
+// source is for commands and diffs, in which no character may hide another.
+func source(text string) string {
+	return clip(termtext.Source(strings.TrimRight(strings.ReplaceAll(secret.Mask(text), "\r\n", "\n"), "\n")), maxLines, maxLineWidth, maxText)
+}
+
+// prose is for output and the model's words, as a terminal would have left them.
+// It masks after colours are dropped and before anything is cut, as either could split a key.
+func prose(text string) string {
+	plain := strings.Join(termtext.Lines([]byte(text), false), "\n")
+	return clip(strings.Trim(secret.Mask(plain), "\n"), maxLines, maxLineWidth, maxText)
+}
+
+// clip leaves out the middle of a long text, and keeps more of its end, where failures are summed up.
+func clip(text string, lines, width, bytes int) string {
+	all := strings.Split(text, "\n")
+	for i := range all {
+		if len(all[i]) > width {
+			all[i] = termtext.Fit(all[i], width)
+		}
+	}
+	head, tail := 0, len(all)
+	for kept := 0; kept < lines && head < tail && bytes > 0; kept++ {
+		if kept%3 == 0 {
+			bytes -= len(all[head])
+			head++
+		} else {
+			tail--
+			bytes -= len(all[tail])
+		}
+	}
+	if tail-head <= 1 {
+		return strings.Join(all, "\n")
+	}
+	gap := fmt.Sprintf("[… %s left out …]", termtext.Count(tail-head, "line"))
+	return strings.Join(append(append(all[:head:head], gap), all[tail:]...), "\n")
+}
