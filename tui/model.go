@@ -109,11 +109,38 @@ func (m *model) input(msg tea.Msg) {
 }
 
 // actions lists what keys do now. The focused pane has the first claim on a key.
-func (m *model) actions() []ui.Action {
+func (m *model) actions() []ui.Action { return ui.Reachable(m.offered()) }
+
+// palette offers every action in the key table. One that belongs to another pane goes there first.
+func (m *model) palette() {
+	frame, known := m.trail.top().Frame(), m.offered()
+	for _, pane := range frame.Panes {
+		for _, action := range pane.Actions() {
+			known = append(known, ui.On(action.Binding, func() {
+				frame.Focus(pane)
+				m.env.Perform(action)
+			}).Unless(action.Refusal != "", action.Refusal))
+		}
+	}
+	var actions []ui.Action
+	for _, binding := range keys.All() {
+		action := ui.Action{Binding: binding, Refusal: "This does nothing here: it belongs to " + binding.Section}
+		if i := slices.IndexFunc(known, func(a ui.Action) bool { return a.Binding == binding }); i >= 0 {
+			action = known[i]
+		}
+		if binding.Named() {
+			actions = append(actions, action)
+		}
+	}
+	m.env.Palette(actions)
+}
+
+func (m *model) offered() []ui.Action {
 	screen := m.trail.top()
-	return ui.Reachable(slices.Concat(screen.Frame().Focused().Actions(), screen.Actions(), m.cause.Actions(screen), screen.Frame().Actions(), []ui.Action{
+	return slices.Concat(screen.Frame().Focused().Actions(), screen.Actions(), m.cause.Actions(screen), screen.Frame().Actions(), []ui.Action{
 		ui.On(keys.Back, m.trail.back),
-		ui.On(keys.Help, func() { m.env.Help(m.actions()) }),
+		ui.On(keys.Help, func() { m.env.Help(m.actions(), m.palette) }),
+		ui.On(keys.Palette, m.palette),
 		ui.On(keys.Quit, m.quit),
 		ui.On(keys.Interrupt, func() {
 			if !m.env.Loop.Interrupt() {
@@ -125,7 +152,7 @@ func (m *model) actions() []ui.Action {
 			m.mouseReleased = !m.mouseReleased
 			m.env.Say(map[bool]string{true: "The mouse now selects text", false: "The mouse now scrolls and clicks"}[m.mouseReleased])
 		}),
-	}))
+	})
 }
 
 func (m *model) quit() {

@@ -95,7 +95,7 @@ func TestHandingOff(t *testing.T) {
 		paged, _ := os.ReadFile(filepath.Join(dir, "paged"))
 		return string(paged) == "output\n" && strings.Contains(w.read(w.emulator.String), "Timeline")
 	})
-	w.types("4y").sees("Copied the contents").until("the clipboard", func() bool {
+	w.types("4y").sees("Copied the diff").types("py").sees("Copied the contents").until("the clipboard", func() bool {
 		return strings.Contains(w.read(w.received.String), "\x1b]52;c;"+base64.StdEncoding.EncodeToString([]byte("contents\n")))
 	})
 	w.types("e").sees("Error", "exit status 3").types("\r")

@@ -32,7 +32,7 @@ func TestAnEmptyStoreHasNoOtherPaneToFocus(t *testing.T) {
 }
 
 func TestSessionsNestAndFilter(t *testing.T) {
-	u := open(t, story(t)).sees("fix-auth ✗ exit 1 8", "╰─keep-db @5 ✓ exit 0 7", "no such table: tokens")
+	u := open(t, story(t)).sees("fix-auth ✗ exit 1 8", "╰─keep-db @5 exit 0 7", "no such table: tokens")
 	u.press("/ k e e p").sees("fix-auth", "24 passed").misses("report")
 	u.press("enter enter").sees("keep-db step 7 of 7")
 	u.press("esc esc / z z").sees("No session matches").press("esc").sees("report")

@@ -77,7 +77,7 @@ func (u *user) checkFrame(after string) {
 func TestEveryScreenFitsEverySize(t *testing.T) {
 	u := start(t, Options{Reader: awkward(t)}, 80, 24)
 	tour := []string{
-		"", "?", "esc n", "esc D", "esc enter", "[ 2", "[ 3", "p j", "[ j j", "d", "[ 4 +", "esc d esc E", "esc w", "esc /", "esc c", "n 3", "n t 2", "u 4",
+		"", "?", "esc n", "esc D", "esc enter", "[ 2", "[ 3", "p j", "[ j j", "d", "[ 4 +", "esc d esc E", "esc w", "esc /", "esc ctrl+p", "esc W", "esc , h", "c", "n 3", "n t 2", "u 4",
 	}
 	for _, keys := range tour {
 		u.press(keys)
@@ -95,7 +95,7 @@ func TestEveryScreenFitsEverySize(t *testing.T) {
 
 // Whatever the user presses while looking, the frame stays whole.
 func TestRandomKeys(t *testing.T) {
-	keys := strings.Fields("j j k l l h g G J K [ ] ] { } f F t T < > enter enter enter esc tab tab 1 2 3 4 + d p u ( ) z n N 0 A B c space L")
+	keys := strings.Fields("j j k l l h g G J K [ ] ] { } f F t T < > enter enter enter esc tab tab 1 2 3 4 + d p u ( ) z n N 0 A B c space L , .")
 	for seed, s := range []*store.Store{awkward(t), story(t)} {
 		random := rand.New(rand.NewPCG(uint64(seed), 1))
 		u := start(t, Options{Reader: s, Environ: []string{"NO_COLOR=" + []string{"", "1"}[seed]}}, 100, 30)

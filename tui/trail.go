@@ -7,8 +7,10 @@ import (
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/tui/internal/app"
 	"github.com/stepwind/stepwind/tui/internal/compare"
+	"github.com/stepwind/stepwind/tui/internal/debugger"
 	"github.com/stepwind/stepwind/tui/internal/sessionlist"
 	"github.com/stepwind/stepwind/tui/internal/timeline"
+	"github.com/stepwind/stepwind/tui/internal/ui"
 )
 
 // trail is the stack of open screens, which starts with the session list.
@@ -88,4 +90,13 @@ func (t *trail) ShowStep(session string, number int) {
 // ShowComparison implements app.Navigator.
 func (t *trail) ShowComparison(a, b sessions.Position) {
 	t.Push(compare.New(t.env, a, b))
+}
+
+// RunAside implements app.Navigator.
+func (t *trail) RunAside(session sessions.Session, code ui.Snippet) {
+	screen, ok := t.top().(*debugger.Screen)
+	if !ok {
+		screen = debugger.Open(t.env, session)
+	}
+	screen.RunAside(code)
 }

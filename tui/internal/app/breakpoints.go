@@ -4,9 +4,12 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"regexp"
+	"slices"
 	"sync"
 
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/tui/internal/keys"
 )
 
@@ -48,6 +51,15 @@ func (c *Catalog) Breakpoints(id string) api.Breakpoints {
 		}
 	}
 	return api.Breakpoints{}
+}
+
+// WouldHold reports whether a command of the user's own would wait at a session's breakpoints, as if it were the agent's.
+func (c *Catalog) WouldHold(id, command string) bool {
+	set := c.Breakpoints(id)
+	return set.Held != nil || set.Pause != nil || command != "" && slices.ContainsFunc(set.Conditions, func(condition sessions.Condition) bool {
+		matched, _ := regexp.MatchString("(?m)"+condition.Pattern, command) // a glob need not compile
+		return condition.On == sessions.OnCommand && matched
+	})
 }
 
 func (c *Catalog) askBreakpoints(ctx context.Context) []api.Breakpoints {

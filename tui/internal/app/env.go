@@ -5,7 +5,9 @@ package app
 import (
 	"context"
 	"errors"
+	"io"
 
+	"github.com/stepwind/stepwind/diffview/testrun"
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/recorder/files"
@@ -33,6 +35,8 @@ type Env struct {
 	jobs        int
 	attachment  attachment
 	preparation preparation
+	flags       map[string]*sessionFlags
+	tests       ui.Cache[string, testrun.Result]
 }
 
 // Navigator moves between screens.
@@ -40,6 +44,8 @@ type Navigator interface {
 	// ShowStep opens the timeline of the session with an ID, at a step or at its Head.
 	ShowStep(session string, number int)
 	ShowComparison(a, b sessions.Position)
+	// RunAside runs code on a throwaway fork of a session that holds its calls, and shows the result.
+	RunAside(sessions.Session, ui.Snippet)
 	// Push opens a screen over the present one, until the user goes back.
 	Push(Screen)
 }
@@ -70,7 +76,7 @@ type Job func(context.Context, api.Listener) error
 
 // Change does a job, and calls done once the catalogue shows its result.
 func (e *Env) Change(label string, job Job, done func()) {
-	e.attempt(label, job, func(err error) {
+	e.Attempt(label, job, func(err error) {
 		if err != nil {
 			e.Fail(err)
 			return
@@ -79,7 +85,8 @@ func (e *Env) Change(label string, job Job, done func()) {
 	})
 }
 
-func (e *Env) attempt(label string, job Job, done func(error)) {
+// Attempt is Change for a caller that deals with failure itself.
+func (e *Env) Attempt(label string, job Job, done func(error)) {
 	if e.Client == nil {
 		done(errNoRecorder)
 		return
@@ -88,7 +95,11 @@ func (e *Env) attempt(label string, job Job, done func(error)) {
 	listener := api.Listener{Notice: func(notice string) { e.Loop.Post(func() { task.Relabel(label + ": " + notice) }) }}
 	e.jobs++
 	ui.Start(e.Loop, task, label, func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, job(ctx, listener)
+		err := job(ctx, listener)
+		if err != nil && ctx.Err() != nil {
+			err = ctx.Err() // the recorder's words for it lose their class on the way
+		}
+		return struct{}{}, err
 	}, func(_ struct{}, err error) {
 		e.jobs--
 		e.Catalog.Refresh(func() { done(err) })
@@ -100,6 +111,19 @@ var errNoRecorder = errors.New("these sessions are open for looking only")
 // Files returns the file system at a step. It reads the store, so it belongs in a task.
 func (e *Env) Files(at sessions.Position) (*files.View, error) {
 	return files.Open(e.Reader, e.Images, at)
+}
+
+// Open reads a file at a step, through a reader that masks as much as is wanted. It belongs in a task.
+func (e *Env) Open(r sessions.Reader, at sessions.Position, name string) (io.ReadCloser, error) {
+	system, err := files.Open(r, e.Images, at)
+	if err != nil {
+		return nil, err
+	}
+	entry, err := system.Stat(name)
+	if err != nil {
+		return nil, err
+	}
+	return system.Read(entry)
 }
 
 // Resolve looks up a ref in the background.

@@ -34,6 +34,10 @@ func (e *Env) Facts(s sessions.Session) (lines ui.Lines) {
 	if s.Verdict != nil && s.Verdict.Score != nil {
 		field("score", fmt.Sprint(*s.Verdict.Score))
 	}
+	if ending := s.Ended(); ending.Abnormal() {
+		field("ended", ui.Summary(ui.Join(": ", string(ending.Kind), ending.Detail)))
+	}
+	field("failing", ui.Summary(strings.Join(s.FailingTests(), ", ")))
 	var labels []string
 	for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
 		labels = append(labels, key+"="+s.Labels[key])

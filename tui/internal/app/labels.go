@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/stepwind/stepwind/diffview"
+	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/tui/internal/ui"
 )
@@ -33,12 +35,13 @@ func Node(t *ui.Theme, step sessions.Record) (symbol string, ink ui.Ink) {
 	return "●", t.Good
 }
 
-// Command returns a step's command as one safe line.
+// Command returns a step's command as one safe line. Some agents begin every
+// command by going to the same directory, which would be all that a narrow row shows.
 func Command(t *ui.Theme, step sessions.Record) string {
 	if step.Kind == sessions.KindStart {
 		return t.Muted.Paint("start")
 	}
-	return ui.Summary(step.Command)
+	return ui.Summary(strings.TrimPrefix(step.Command, "cd "+step.Dir+" && "))
 }
 
 // Effects sums a step up for the end of its row: its failure, and the files that it changed.
@@ -73,10 +76,12 @@ func Outcome(t *ui.Theme, s sessions.Session) (text string, ink ui.Ink) {
 		return "✓ pass", t.Good.And(ui.Bold)
 	case s.Verdict != nil:
 		return "✗ fail", t.Bad.And(ui.Bold)
+	case s.Ended().Abnormal():
+		return "✗ " + termtext.Line(string(s.Ended().Kind)), t.Bad
 	case s.LastExit == nil:
 		return "", ""
 	case *s.LastExit == 0:
-		return "✓ exit 0", t.Good
+		return "exit 0", t.Muted
 	}
 	return fmt.Sprintf("✗ exit %d", *s.LastExit), t.Bad
 }

@@ -15,7 +15,8 @@ import (
 
 var languages = []string{"sh", "python", "node"}
 
-func (e *Env) run(at sessions.Position) {
+// Run asks for code, and runs it after a step.
+func (e *Env) Run(at sessions.Position) {
 	start := ui.Snippet{Lang: cmp.Or(at.Step.Lang, "sh")}
 	if len(e.history) > 0 {
 		start.Lang = e.history[len(e.history)-1].Lang
@@ -23,6 +24,8 @@ func (e *Env) run(at sessions.Position) {
 	help := fmt.Sprintf("Runs as step %d of %s.", at.Step.Number+1, at.Session.Name)
 	if !at.IsHead() {
 		help = fmt.Sprintf("Runs on a new branch, %s.", at.BranchName(e.Catalog.taken)) + memoryCaveat(at.Step)
+	} else if e.Catalog.WouldHold(at.Session.ID, "") {
+		help = fmt.Sprintf("%s is paused, so this runs at once on a throwaway fork, and is not recorded.", at.Session.Name)
 	}
 	e.askCode("Run at "+at.String(), help, start, at)
 }
@@ -38,14 +41,18 @@ func (e *Env) amend(at sessions.Position) {
 func (e *Env) askCode(title, help string, start ui.Snippet, at sessions.Position) {
 	e.AskCode(ui.CodePrompt{Title: title, Help: help, Start: start, Languages: languages, History: e.history, Accept: func(code ui.Snippet) {
 		e.history = append(slices.DeleteFunc(e.history, func(old ui.Snippet) bool { return old == code }), code)
-		e.continueFrom(at, func(session sessions.Session) { e.exec(session, code) })
+		if session, _ := e.Catalog.Session(at.Session.ID); session.Head == at.Step.ID && e.Catalog.WouldHold(session.ID, code.Code) {
+			e.RunAside(session, code)
+			return
+		}
+		e.continueFrom(at, false, func(session sessions.Session) { e.exec(session, code) })
 	}})
 }
 
 // continueFrom finds a session whose head is a step: its own, or else a new branch.
-func (e *Env) continueFrom(at sessions.Position, then func(sessions.Session)) {
+func (e *Env) continueFrom(at sessions.Position, mustBranch bool, then func(sessions.Session)) {
 	// An agent may have moved the head on since the step was selected.
-	if session, _ := e.Catalog.Session(at.Session.ID); session.Head == at.Step.ID {
+	if session, _ := e.Catalog.Session(at.Session.ID); session.Head == at.Step.ID && !mustBranch {
 		e.ShowStep(session.ID, Head)
 		then(session)
 		return
@@ -65,7 +72,7 @@ func (e *Env) exec(session sessions.Session, code ui.Snippet) {
 	e.Catalog.running[session.ID] = running
 	e.Catalog.Changed()
 	var step jsonview.Step
-	e.attempt("Running "+ui.Summary(code.Code), func(ctx context.Context, listener api.Listener) (err error) {
+	e.Attempt("Running "+ui.Summary(code.Code), func(ctx context.Context, listener api.Listener) (err error) {
 		listener.Output = func(chunk sessions.Chunk) {
 			chunk.Data = slices.Clone(chunk.Data)
 			e.Loop.Post(func() { running.add(chunk) })

@@ -17,7 +17,7 @@ import (
 
 // shell hands the terminal to a recorded shell at a step, and takes it back when that exits.
 func (e *Env) shell(at sessions.Position) {
-	e.continueFrom(at, func(session sessions.Session) {
+	e.continueFrom(at, false, func(session sessions.Session) {
 		command := &shellCommand{env: e, session: session.Name}
 		e.Loop.Command(tea.Exec(command, func(err error) tea.Msg {
 			return ui.Callback(func() {

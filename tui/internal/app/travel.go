@@ -22,12 +22,13 @@ func (e *Env) StepActions(at sessions.Position, missing string) []ui.Action {
 	return []ui.Action{
 		on(keys.Restore, e.restore).Unless(lifeless, noMachine),
 		on(keys.Branch, e.Branch).Unless(lifeless, noMachine),
-		on(keys.Run, e.run).Unless(lifeless, noMachine),
+		on(keys.Run, e.Run).Unless(lifeless, noMachine),
 		on(keys.Retry, e.retry).Unless(lifeless, noMachine),
 		on(keys.Amend, e.amend).Unless(at.Step.Kind != sessions.KindExec, "This step ran no command").Unless(lifeless, noMachine),
 		on(keys.Shell, e.shell).Unless(lifeless, noMachine),
 		on(keys.Mark, e.mark),
 		on(keys.Compare, e.compare),
+		on(keys.Report, e.report),
 		on(keys.CopyRef, func(at sessions.Position) { e.Copy(ui.TextExport(at.String(), "", at.String())) }),
 	}
 }
@@ -95,7 +96,7 @@ func (e *Env) revive(label string, do func(context.Context, api.Revive, api.List
 	job := func(how api.Revive) Job {
 		return func(ctx context.Context, listener api.Listener) error { return do(ctx, how, listener) }
 	}
-	e.attempt(label, job(api.Revive{}), func(err error) {
+	e.Attempt(label, job(api.Revive{}), func(err error) {
 		switch {
 		case err == nil:
 			done()

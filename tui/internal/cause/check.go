@@ -31,7 +31,7 @@ func (t *Tools) askBisect(last sessions.Position) {
 		t.check = last.Step.Command
 	}
 	t.askCheck("Bisect "+last.String(), "A command that fails at this step.", func() {
-		t.runCheck("bisect", last, func(ctx context.Context, check api.Check, listener api.Listener) (conclusion, error) {
+		t.runCheck("bisect", last, api.Revive{}, func(ctx context.Context, check api.Check, listener api.Listener) (conclusion, error) {
 			found, err := api.BisectRoute.Call(ctx, t.Env.Client, last.String(), api.Bisect{Check: check}, listener)
 			return conclusion{found.Summary, found.FirstBad}, err
 		})
@@ -41,7 +41,7 @@ func (t *Tools) askBisect(last sessions.Position) {
 func (t *Tools) askProbe(session sessions.Session) {
 	t.askCheck("Probe "+session.Name, "A command to try after every step that changed something.", func() {
 		t.Env.Resolve(session.Name, func(last sessions.Position) {
-			t.runCheck("probe", last, func(ctx context.Context, check api.Check, listener api.Listener) (conclusion, error) {
+			t.runCheck("probe", last, api.Revive{}, func(ctx context.Context, check api.Check, listener api.Listener) (conclusion, error) {
 				probed, err := api.ProbeRoute.Call(ctx, t.Env.Client, last.String(), api.Probe{Check: check}, listener)
 				found := conclusion{probed.Summary, last.Step.Number}
 				if turns := slices.Concat(probed.Fixed, probed.Broken); len(turns) > 0 {
@@ -72,10 +72,22 @@ type checkScreen struct {
 	course bisect.Course
 }
 
-func (t *Tools) runCheck(name string, last sessions.Position, find method) {
-	env, check := t.Env, client.Check{Command: t.check, Timeout: client.DefaultCheckTimeout}
+func (t *Tools) runCheck(name string, last sessions.Position, how api.Revive, find method) {
+	env, check := t.Env, client.Check{Command: t.check, Timeout: client.DefaultCheckTimeout, Revive: how}
 	s := &checkScreen{screen: t.newScreen(name, "$ "+ui.Summary(check.Command)), last: last}
 	s.banner = s.strip
+	if how.FilesOnly {
+		s.title += " (files only)"
+	}
+	s.failed = func(err error) {
+		if !errors.Is(err, api.ReasonNeedsFilesOnly) || how.FilesOnly {
+			env.Fail(err)
+			return
+		}
+		env.Confirm("Check files only", "Check each step's files in a fresh machine, with none of its processes?\n\n"+err.Error(), "files only", func() {
+			t.runCheck(name, last, api.Revive{FilesOnly: true}, find)
+		})
+	}
 	var found conclusion
 	s.work("Checking "+last.Session.Name, func(ctx context.Context, listener api.Listener) error {
 		checker, err := env.Client.NewChecker(ctx, check, listener)
@@ -124,6 +136,9 @@ func (s *checkScreen) add(trial bisect.Trial) {
 			heading := fmt.Sprintf("The check after this step: %s (%s)", trial.Verdict, trial.Ending())
 			if len(output) > kept {
 				heading, output = fmt.Sprintf("%s; the last %d of %d lines", heading, kept, len(output)), output[len(output)-kept:]
+			}
+			if trial.Unrestorable {
+				output = ui.Message(t.Muted, strings.Join(trial.Notices, "\n"))
 			}
 			return append(ui.Lines{{Text: inkOf(&t, trial.Verdict).Paint(heading)}}, output...)
 		},

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -60,9 +59,7 @@ func (t *Tools) askWhere(at sessions.Position, options rerun.Options) {
 	}
 	if !at.Step.HasFiles {
 		next = ask("A directory with the project as it was before the run. Leave it empty for none.", "", func(dir string) (err error) {
-			if rest, ok := strings.CutPrefix(dir, "~/"); ok {
-				dir = filepath.Join(env.Getenv("HOME"), rest)
-			}
+			dir = env.ExpandHome(dir)
 			if options.Local.Workspace = dir; dir != "" {
 				_, err = os.Stat(dir)
 			}

@@ -37,10 +37,12 @@ type screen struct {
 	banner        func(width int) string
 	findings      []finding
 	stop          context.CancelFunc
+	// failed hears why the work stopped.
+	failed func(error)
 }
 
 func (t *Tools) newScreen(name, title string) *screen {
-	s := &screen{env: t.Env, name: name, title: title, stop: func() {}}
+	s := &screen{env: t.Env, name: name, title: title, stop: func() {}, failed: t.Env.Fail}
 	s.list, s.detail = &listPane{screen: s}, &detailPane{Text: ui.NewText(t.Env.Desk), screen: s}
 	s.frame = ui.NewFrame(t.Env.Theme, s.arrange, s.list, s.detail)
 	t.Open(s)
@@ -68,7 +70,7 @@ func (s *screen) selected() finding {
 func (s *screen) work(label string, job app.Job, done func()) {
 	open, stop := context.WithCancel(context.Background())
 	s.stop, s.status = stop, s.env.Theme.Warn.Paint("running")
-	s.env.Change(label, func(ctx context.Context, listener api.Listener) error {
+	s.env.Attempt(label, func(ctx context.Context, listener api.Listener) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(open, cancel)()
@@ -80,8 +82,10 @@ func (s *screen) work(label string, job app.Job, done func()) {
 			return errors.Join(err, ctx.Err())
 		}
 		return err
-	}, func() {
-		if open.Err() == nil {
+	}, func(err error) {
+		if err != nil {
+			s.failed(err)
+		} else if open.Err() == nil {
 			done()
 		}
 	})

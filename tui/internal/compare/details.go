@@ -2,14 +2,18 @@ package compare
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sort"
+	"strings"
 
 	"github.com/stepwind/stepwind/diffview"
+	"github.com/stepwind/stepwind/diffview/provenance"
 	"github.com/stepwind/stepwind/diffview/textdiff"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/tree"
 	"github.com/stepwind/stepwind/tui/internal/files"
+	"github.com/stepwind/stepwind/tui/internal/keys"
 	"github.com/stepwind/stepwind/tui/internal/preview"
 	"github.com/stepwind/stepwind/tui/internal/ui"
 )
@@ -26,7 +30,7 @@ type filesPane struct {
 
 func (p *filesPane) load() {
 	result, total := p.result, p.total
-	_, row := p.steps.selected()
+	steps, row := p.steps.selected()
 	if result == nil || !p.loading.Stale([...]any{result, row, total}) {
 		return
 	}
@@ -40,18 +44,23 @@ func (p *filesPane) load() {
 		return result.StepFiles(ctx, row)
 	}, func(state diffview.State, err error) {
 		set := changeSet(state)
-		set.At, set.Span, set.Empty = result.A.Position, "A → B", "No files differ"
+		at := after(result, row)
+		set.At, set.B, set.Span, set.Empty = at[0], at[1], "A → B", "No files differ"
 		switch {
 		case err != nil:
 			set.Empty = err.Error()
-		case !state.Known:
-			set.Empty = "Files cannot be compared: a run has none recorded"
+		case !state.Known || filesUnknown(steps.A) || filesUnknown(steps.B):
+			set.Empty = fmt.Sprintf("Unknown: a transcript does not show what a command did to files. %s or %s opens a run, and %s there reruns it.", keys.OpenA, keys.OpenB, keys.Rerun)
 		case !total:
 			set.Empty = "These steps made no files differ"
 		}
 		p.leftOut = state.LeftOut.String()
 		p.Show(set)
 	})
+}
+
+func filesUnknown(step *sessions.Step) bool {
+	return step != nil && provenance.FilesUnknown(step.Record)
 }
 
 func changeSet(state diffview.State) files.ChangeSet {
@@ -91,15 +100,19 @@ type outputPane struct {
 	*Screen
 	loading ui.Memo
 	width   int
+	// diffs are what the pane shows, for copying.
+	diffs []*textdiff.Diff
+	doc   ui.Stack
 }
 
 func (p *outputPane) load(width int) {
 	p.width = width
 	result, layout := p.result, p.layout.For(width)
-	_, row := p.steps.selected()
+	steps, row := p.steps.selected()
 	if row == diffview.None || !p.loading.Stale([...]any{result, row, layout}) {
 		return
 	}
+	var diffs []*textdiff.Diff
 	ui.Start(p.env.Loop, &p.loading.Task, "", func(ctx context.Context) (ui.Document, error) {
 		command, err := result.CommandDiff(ctx, row)
 		if err != nil {
@@ -114,13 +127,32 @@ func (p *outputPane) load(width int) {
 			heading = "no output"
 		}
 		output.Notes = slices.Insert(output.Notes, 0, heading)
+		diffs = append(diffs, command, output)
 		return preview.NewDiff(p.env.Theme, whole(command, layout), whole(output, layout)), nil
 	}, func(doc ui.Document, err error) {
 		if err != nil {
 			doc = ui.Message(p.env.Theme.Bad, err.Error())
 		}
-		p.Show(doc)
+		p.diffs, p.doc = diffs, ui.Stack{newReasoning(p.env.Theme, steps, func() bool { return p.frame.Focused() == p }), doc}
+		p.Show(p.doc)
 	})
+}
+
+// addFlags puts the flags of a row's steps at the top. They may be found after the rest has loaded.
+func (p *outputPane) addFlags(row diffview.Row) {
+	var flags ui.Lines
+	for side, step := range [...]*sessions.Step{row.A, row.B} {
+		if step == nil {
+			continue
+		}
+		for _, line := range p.env.FlagLines(p.sessionID(side), step) {
+			line.Gutter = p.env.Theme.Note.And(ui.Bold).Paint("AB"[side:side+1]) + " " + line.Gutter
+			flags = append(flags, line)
+		}
+	}
+	if p.Len() != len(flags)+p.doc.Len() {
+		p.Update(ui.Stack{flags, p.doc})
+	}
 }
 
 // whole lays a diff out, but does not fold away one that has no changes.
@@ -140,6 +172,7 @@ func (p *outputPane) Draw(width, height int, _ bool) ui.Box {
 			diffview.Same: "the same", diffview.OtherResult: "another result", diffview.OtherCommand: "another command",
 			diffview.OnlyA: "only in A", diffview.OnlyB: "only in B",
 		}[row.Status])
+		p.addFlags(row)
 	}
 	p.Fill(&box, width, height)
 	p.env.Theme.Waiting(&box, &p.loading.Task)
@@ -148,5 +181,18 @@ func (p *outputPane) Draw(width, height int, _ bool) ui.Box {
 
 // Actions implements ui.Pane.
 func (p *outputPane) Actions() []ui.Action {
-	return append(p.Text.Actions(), p.layout.Actions(p.env.Desk, p.width)...)
+	copyDiff := ui.On(keys.Copy, func() {
+		var text strings.Builder
+		for i, diff := range p.diffs {
+			if hunks := diff.Unified(); hunks != "" {
+				fmt.Fprintf(&text, "--- A/%[1]s\n+++ B/%[1]s\n%s", [...]string{"command", "output"}[i], hunks)
+			}
+		}
+		if text.Len() == 0 {
+			p.env.Refuse("The commands and their output do not differ")
+			return
+		}
+		p.env.Copy(ui.TextExport("the diff", "", text.String()))
+	})
+	return slices.Concat(p.Text.Actions(), p.layout.Actions(p.env.Desk, p.width), []ui.Action{copyDiff})
 }

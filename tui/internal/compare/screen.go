@@ -41,6 +41,7 @@ func New(env *app.Env, a, b sessions.Position) *Screen {
 	s.output = &outputPane{Text: ui.NewText(env.Desk), Screen: s}
 	s.viewer = files.NewViewer(env, s.layout, s.files.Subject)
 	s.files.Enter = func() { s.frame.Focus(s.viewer) }
+	s.files.Attended = func() bool { return s.frame.Focused() == s.files || s.frame.Focused() == s.viewer }
 	s.frame = ui.NewFrame(env.Theme, s.arrange, s.steps, s.files, s.output, s.viewer)
 	s.align()
 	return s
@@ -59,14 +60,16 @@ func (s *Screen) align() {
 }
 
 // arrange puts the steps above what they drive. Where the output and a file
-// do not both fit, the file shows unless the output has the focus.
+// do not both fit, the file shows unless the output has the focus, or has the reasoning to tell.
 func (s *Screen) arrange(area image.Rectangle) []ui.Slot {
 	steps, below := ui.Rows(area, min(max(s.steps.height(area.Dx()-2)+2, area.Dy()/4), area.Dy()/2))
 	list, right := ui.Columns(below, min(max(area.Dx()/4, 32), 50))
 	slots := []ui.Slot{{Pane: s.steps, Area: steps}, {Pane: s.files, Area: list}}
 	const roomForBoth = 16
+	row, _ := s.steps.selected()
 	switch focus := s.frame.Focused(); {
-	case focus == s.output || s.files.Subject().Path == "" && focus != s.viewer:
+	case focus == s.output || s.files.Subject().Path == "" && focus != s.viewer,
+		right.Dy() < roomForBoth && focus == s.steps && hasReasoning(row):
 		return append(slots, ui.Slot{Pane: s.output, Area: right})
 	case right.Dy() < roomForBoth:
 		return append(slots, ui.Slot{Pane: s.viewer, Area: right})
@@ -105,7 +108,7 @@ func (s *Screen) Close() {
 
 // Actions implements app.Screen.
 func (s *Screen) Actions() []ui.Action {
-	row, index := s.steps.selected()
+	_, index := s.steps.selected()
 	onRow := func(binding *keys.Binding, do func()) ui.Action {
 		return ui.On(binding, do).Unless(index == diffview.None, "There are no steps to compare")
 	}
@@ -128,17 +131,29 @@ func (s *Screen) Actions() []ui.Action {
 			a, _ := s.result.Before(index)
 			s.env.Branch(a)
 		}),
-		onRow(keys.OpenA, func() { s.open(0, row.A, index) }),
-		onRow(keys.OpenB, func() { s.open(1, row.B, index) }),
+		ui.On(keys.Report, func() { s.env.ReportComparison(s.a, s.b) }),
+		onRow(keys.OpenA, func() { s.open(0, index) }),
+		onRow(keys.OpenB, func() { s.open(1, index) }),
 	}
 }
 
-// open shows one side's timeline at its step in a row, or else where it then stood.
-func (s *Screen) open(side int, step *sessions.Step, row int) {
-	a, b := s.result.Before(row)
-	at := [...]sessions.Position{a, b}[side]
-	if step != nil {
-		at.Step = *step
-	}
+// open shows one side's timeline at a row.
+func (s *Screen) open(side, row int) {
+	at := after(s.result, row)[side]
 	s.env.ShowStep(at.Session.ID, at.Step.Number)
+}
+
+// after returns each side's step in a row, or else where it then stood. With no row they are the runs' ends.
+func after(c *diffview.Comparison, row int) [2]sessions.Position {
+	if row == diffview.None {
+		return [...]sessions.Position{c.A.Position, c.B.Position}
+	}
+	a, b := c.Before(row)
+	at := [...]sessions.Position{a, b}
+	for side, step := range [...]*sessions.Step{c.Rows[row].A, c.Rows[row].B} {
+		if step != nil {
+			at[side].Step = *step
+		}
+	}
+	return at
 }

@@ -168,7 +168,7 @@ func (p *stepsPane) row(index, half int) string {
 		if commands[side] == "" {
 			commands[side] = step.Command
 		}
-		symbol, ink := app.Node(t, step.Record)
+		symbol, ink := p.env.Node(step)
 		command := ui.Summary(commands[side])
 		if row.Status == diffview.Same {
 			command = t.Muted.Paint(command)
@@ -176,7 +176,7 @@ func (p *stepsPane) row(index, half int) string {
 			command = ui.Bold.Paint(command)
 		}
 		left := ink.Paint(symbol) + " " + t.Muted.Paint(ui.Right(strconv.Itoa(step.Number), digits)) + " " + command
-		cells[side] = ui.Spread(left, app.Effects(t, step.Record), half)
+		cells[side] = ui.Spread(left, ui.Join(" ", p.env.FlagMark(p.sessionID(side), step), p.env.Effects(step)), half)
 	}
 	ink := t.Warn.And(ui.Bold)
 	if row.Status == diffview.Same {
@@ -185,10 +185,14 @@ func (p *stepsPane) row(index, half int) string {
 	return cells[0] + "  " + ink.Paint(termtext.Pad(row.Status.Symbol(), middle-2)) + cells[1]
 }
 
+func (s *Screen) sessionID(side int) string {
+	return [...]diffview.Run{s.result.A, s.result.B}[side].Session.ID
+}
+
 // Actions implements ui.Pane.
 func (p *stepsPane) Actions() []ui.Action {
 	var detail ui.Pane = p.viewer
-	if p.files.Subject().Path == "" {
+	if !p.frame.Shows(p.viewer) {
 		detail = p.output
 	}
 	actions := slices.Concat(p.List.Actions(), ui.Drives(detail), p.layout.Actions(p.env.Desk, p.output.width))

@@ -9,6 +9,7 @@ import (
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
+	"github.com/stepwind/stepwind/tui/internal/keys"
 	"github.com/stepwind/stepwind/tui/internal/ui"
 )
 
@@ -25,36 +26,63 @@ func (s *Screen) pause() {
 func (s *Screen) resume() {
 	request := api.Decide{Continue: true}
 	if s.set.Held != nil {
-		request.Call = s.set.Held.ID
+		request.Try = api.Try{Call: s.set.Held.ID, Edit: s.draft}
 	}
 	s.decide(request)
 }
 
+// decide needs no answer, since the step that comes of it is the new head.
 func (s *Screen) decide(request api.Decide) {
-	var decided api.Decided
-	s.env.Change("Running the call", func(ctx context.Context, _ api.Listener) (err error) {
-		decided, err = s.env.Client.Decide(ctx, s.session.ID, request)
+	s.env.Change("Running the call", func(ctx context.Context, _ api.Listener) error {
+		_, err := s.env.Client.Decide(ctx, s.session.ID, request)
 		return err
-	}, func() {
-		if decided.Step != nil {
-			s.showResult(fmt.Sprint("Step ", decided.Step.Step), *decided.Step)
-		}
-	})
+	}, func() {})
 }
 
 func (s *Screen) try(held api.Held) {
 	var step jsonview.Step
+	request := api.Try{Call: held.ID, Edit: s.draft}
 	s.env.Change("Trying the call on a fork", func(ctx context.Context, listener api.Listener) (err error) {
-		step, err = s.env.Client.Try(ctx, s.session.ID, api.Try{Call: held.ID}, listener)
+		step, err = s.env.Client.Try(ctx, s.session.ID, request, listener)
 		return err
-	}, func() { s.showResult("Tried on a throwaway fork", step) })
+	}, func() { s.showTrial("Tried on a throwaway fork", step) })
+}
+
+// RunAside runs the user's own code on a throwaway fork, where no breakpoint holds it.
+func (s *Screen) RunAside(code ui.Snippet) {
+	var outcome api.Outcome
+	session := s.target()
+	ref := session.Ref(session.Steps)
+	s.env.Change("Running "+ui.Summary(code.Code)+" on a fork", func(ctx context.Context, listener api.Listener) (err error) {
+		outcome, err = s.env.Client.Trial(ctx, ref, api.Trial{Exec: api.NewExec(code.Lang, code.Code, 0)}, listener)
+		return err
+	}, func() {
+		s.showTrial("Your code, on a throwaway fork", jsonview.Step{
+			Lang: code.Lang, Command: code.Code, ExitCode: outcome.ExitCode, Stdout: outcome.Stdout, Stderr: outcome.Stderr, Notices: outcome.Notices,
+		})
+		s.env.Say("Ran on a throwaway fork of " + ref + ": nothing is recorded")
+	})
 }
 
 func (s *Screen) edit(held api.Held) {
+	original := ui.Snippet{Lang: held.Lang, Code: held.Text}
+	start := original
+	if s.draft != nil {
+		start.Code = *s.draft
+	}
 	s.env.AskCode(ui.CodePrompt{
-		Title: "Edit the held call", Help: "Runs in its place. The agent gets the result, and the history keeps both.",
-		Start: ui.Snippet{Lang: held.Lang, Code: held.Text}, Languages: []string{held.Lang},
+		Title: "Edit the held call", Start: start, History: []ui.Snippet{original}, Languages: []string{held.Lang},
+		Help:   fmt.Sprintf("%s runs it in the call's place, and the history keeps both. %s tries it on a fork first.", keys.Accept, keys.TryInput),
 		Accept: func(code ui.Snippet) { s.decide(api.Decide{Try: api.Try{Call: held.ID, Edit: &code.Code}}) },
+		Try: func(code ui.Snippet) {
+			if s.set.Held == nil || s.set.Held.ID != held.ID {
+				s.env.Refuse("That call is no longer held")
+				return
+			}
+			s.draft = &code.Code
+			s.showCall()
+			s.try(held)
+		},
 	})
 }
 

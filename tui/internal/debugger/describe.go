@@ -2,80 +2,141 @@ package debugger
 
 import (
 	"cmp"
+	"context"
 	"fmt"
+	"strings"
 
 	"github.com/stepwind/stepwind/diffview/termtext"
+	"github.com/stepwind/stepwind/diffview/testrun"
+	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
+	"github.com/stepwind/stepwind/tui/internal/app"
 	"github.com/stepwind/stepwind/tui/internal/keys"
+	"github.com/stepwind/stepwind/tui/internal/preview"
 	"github.com/stepwind/stepwind/tui/internal/ui"
 )
 
 // maxText bounds what is drawn of one text, in bytes.
 const maxText = 256 << 10
 
-func (s *Screen) field(lines *ui.Lines, name string, ink ui.Ink, text string) {
+func field(theme *ui.Theme, lines *ui.Lines, name string, ink ui.Ink, text string) {
 	if len(text) > maxText {
 		text = text[:maxText] + "\n… and " + termtext.Bytes(int64(len(text)-maxText)) + " more"
 	}
-	lines.Field(s.env.Theme.Muted.Paint(termtext.Pad(name, 10)), ink, text)
+	lines.Field(theme.Muted.Paint(termtext.Pad(name, 10)), ink, text)
 }
 
-func (s *Screen) describeCall() (lines ui.Lines) {
-	t := s.env.Theme
-	switch held := s.set.Held; {
-	case held != nil:
-		s.field(&lines, "held", t.Warn, held.Reason)
-		s.field(&lines, cmp.Or(held.Lang, held.Kind), ui.Bold, termtext.Source(held.Command))
-		switch sessions.Kind(held.Kind) {
-		case sessions.KindWrite:
-			s.field(&lines, "contents", t.Good, termtext.Source(held.Text))
-		case sessions.KindEdit:
-			s.field(&lines, "replace", t.Bad, termtext.Source(held.Old))
-			s.field(&lines, "with", t.Good, termtext.Source(cmp.Or(held.Text, "(nothing)")))
+// showCall draws the held call as the user has edited it, and the conditions.
+func (s *Screen) showCall() {
+	t, set := *s.env.Theme, s.set
+	var conditions ui.Lines
+	for _, condition := range set.Conditions {
+		field(&t, &conditions, fmt.Sprint("break ", condition.ID), "", "on "+condition.String())
+	}
+	if set.Held == nil {
+		state := ui.Message(t.Muted, fmt.Sprintf("Calls run freely. %s holds the next one, and %s adds a condition.", keys.Pause, keys.AddCondition))
+		if set.Pause != nil {
+			state = ui.Message(t.Warn, "Waiting for the agent's next call ("+set.Pause.Reason+").")
 		}
-		s.field(&lines, "reasoning", ui.Italic, held.Agent.Reasoning)
-	case s.set.Pause != nil:
-		lines = ui.Message(t.Warn, "Waiting for the agent's next call ("+s.set.Pause.Reason+").")
-	default:
-		lines = ui.Message(t.Muted, fmt.Sprintf("Calls run freely. %s holds the next one, and %s adds a condition.", keys.Pause, keys.AddCondition))
+		s.call.loading.Cancel()
+		s.call.loading, s.call.note = ui.Memo{}, ""
+		s.call.Update(ui.Stack{state, ui.Lines{{}}, conditions})
+		return
 	}
-	lines.Gap()
-	for _, condition := range s.set.Conditions {
-		s.field(&lines, fmt.Sprint("break ", condition.ID), "", "on "+condition.String())
+	held, note := *set.Held, ""
+	if s.draft != nil && *s.draft != held.Text {
+		held, note = edited(held, *s.draft), t.Warn.Paintf("as you edited it: %s runs this", keys.RunHeld)
 	}
-	return lines
+	if !s.call.loading.Stale([...]any{held.ID, held.Text, s.target().Head, fmt.Sprint(conditions), t}) {
+		return
+	}
+	ui.Start(s.env.Loop, &s.call.loading.Task, "", func(ctx context.Context) (ui.Stack, error) {
+		return DescribeHeld(ctx, s.env, t, held)
+	}, func(doc ui.Stack, err error) {
+		if err != nil {
+			doc = append(doc, ui.Message(t.Bad, err.Error()))
+		}
+		s.call.note = note
+		s.call.Show(append(doc, conditions))
+	})
 }
 
-func (s *Screen) showResult(title string, step jsonview.Step) {
+// edited returns a held call with another text.
+func edited(held api.Held, text string) api.Held {
+	switch sessions.Kind(held.Kind) {
+	case sessions.KindExec:
+		held.Command = text
+	case sessions.KindRead:
+		held.Command = strings.Replace(held.Command, " "+held.Text, " "+text, 1)
+	default: // the command names the file, and not its text
+	}
+	held.Text = text
+	return held
+}
+
+// showStep draws the step that tripped a condition, or else the latest. A trial takes its place until that changes.
+func (s *Screen) showStep() {
+	t, reader, session := *s.env.Theme, s.env.Reader, s.target()
+	number, tripped := session.Steps, false
+	if pause := s.set.Pause; pause != nil {
+		// A condition that a step met gives a reason such as "step 4 failed".
+		scanned, _ := fmt.Sscanf(pause.Reason, "step %d", &number)
+		number, tripped = min(number, session.Steps), scanned == 1 && number <= session.Steps
+	}
+	if !s.result.loading.Stale([...]any{session.Head, number, tripped, t}) {
+		return
+	}
+	var at sessions.Position
+	ui.Start(s.env.Loop, &s.result.loading.Task, "", func(ctx context.Context) (doc ui.Stack, err error) {
+		if at, err = sessions.Resolve(reader, session.Ref(number)); err != nil {
+			return nil, err
+		}
+		return app.Describe(ctx, reader, t, at)
+	}, func(doc ui.Stack, err error) {
+		if err != nil {
+			doc = ui.Stack{ui.Message(t.Bad, err.Error())}
+		}
+		_, ink := app.Node(&t, at.Step.Record)
+		s.result.title, s.result.note = fmt.Sprint("Step ", number), ink.Paint(app.Result(at.Step.Record))
+		if tripped {
+			s.result.title += ", which tripped the breakpoint"
+		}
+		s.result.Show(doc)
+		s.result.Reveal(doc[0].Len()) // the command, after the reasoning
+	})
+}
+
+// showTrial draws what came of a call on a fork.
+func (s *Screen) showTrial(title string, step jsonview.Step) {
 	t := s.env.Theme
 	var lines ui.Lines
-	s.field(&lines, cmp.Or(step.Lang, step.Kind), ui.Bold, step.Command)
-	switch {
-	case step.Refused:
-		s.field(&lines, "exit", t.Bad, "rejected")
-	case step.ExitCode == nil:
-		s.field(&lines, "exit", t.Bad, "unknown")
-	default:
-		s.field(&lines, "exit", "", fmt.Sprint(*step.ExitCode))
+	field(t, &lines, cmp.Or(step.Lang, step.Kind), ui.Bold, step.Command)
+	for _, notice := range step.Notices {
+		field(t, &lines, "notice", t.Warn, notice)
 	}
+	lines = append(lines, preview.Tests(*t, testrun.Parse([]byte(step.Stdout+"\n"+step.Stderr)))...)
 	trace := step.Trace
 	for op, files := range [][]jsonview.File{trace.FilesCreated, trace.FilesModified, trace.FilesDeleted, trace.FilesRenamed} {
 		for _, file := range files {
-			s.field(&lines, sessions.Op(op).String(), []ui.Ink{t.Good, t.Warn, t.Bad, t.Accent}[op], termtext.Line(ui.Join(" → ", file.From, file.Path)))
+			field(t, &lines, sessions.Op(op).String(), []ui.Ink{t.Good, t.Warn, t.Bad, t.Accent}[op], termtext.Line(ui.Join(" → ", file.From, file.Path)))
 		}
 	}
 	if totals := trace.Totals; totals != nil {
-		s.field(&lines, "in all", "", fmt.Sprintf("%d created, %d modified, %d deleted, %d renamed", totals.Created, totals.Modified, totals.Deleted, totals.Renamed))
+		field(t, &lines, "in all", "", fmt.Sprintf("%d created, %d modified, %d deleted, %d renamed", totals.Created, totals.Modified, totals.Deleted, totals.Renamed))
 	}
 	for _, process := range trace.ProcessesStarted {
-		s.field(&lines, "started", t.Good, process.Command)
+		field(t, &lines, "started", t.Good, process.Command)
 	}
 	for _, process := range trace.ProcessesEnded {
-		s.field(&lines, "ended", t.Bad, process.Command)
+		field(t, &lines, "ended", t.Bad, process.Command)
 	}
-	s.field(&lines, "stdout", "", step.Stdout)
-	s.field(&lines, "stderr", t.Bad, step.Stderr)
-	s.result.title = title
+	field(t, &lines, "stdout", "", step.Stdout)
+	field(t, &lines, "stderr", t.Bad, step.Stderr)
+	s.result.loading.Cancel()
+	s.result.title, s.result.note = title, t.Bad.Paint("exit unknown")
+	if code := step.ExitCode; code != nil {
+		s.result.note = map[bool]ui.Ink{true: t.Good, false: t.Bad}[*code == 0].Paint(fmt.Sprint("exit ", *code))
+	}
 	s.result.Show(lines)
 }

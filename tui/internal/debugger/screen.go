@@ -1,5 +1,5 @@
 // Package debugger is the screen for stepping through a live agent: the call
-// that is held, and what came of the last one that was run or tried.
+// that is held, and the step before it or what came of trying it.
 package debugger
 
 import (
@@ -20,15 +20,18 @@ type Screen struct {
 	set          api.Breakpoints
 	frame        *ui.Frame
 	call, result *pane
+	// draft is the user's edit of the held call, which has been tried and is not yet let through.
+	draft *string
 }
 
 type pane struct {
 	*ui.Text
-	title string
+	title, note string
+	loading     ui.Memo
 }
 
 func (p *pane) Draw(width, height int, _ bool) ui.Box {
-	box := ui.Box{Title: p.title}
+	box := ui.Box{Title: p.title, Note: p.note}
 	p.Fill(&box, width, height)
 	return box
 }
@@ -36,23 +39,24 @@ func (p *pane) Draw(width, height int, _ bool) ui.Box {
 // Openers returns the actions that lead here from a screen with a session selected.
 func Openers(env *app.Env, session sessions.Session) []ui.Action {
 	set := env.Catalog.Breakpoints(session.ID)
-	show, pause := ui.On(keys.Breakpoints, func() { open(env, session) }), ui.On(keys.Pause, func() { open(env, session).pause() })
+	show, pause := ui.On(keys.Breakpoints, func() { Open(env, session) }), ui.On(keys.Pause, func() { Open(env, session).pause() })
 	show.Quiet, pause.Quiet = set.Held == nil && set.Pause == nil, true
 	const why = "Only a session with a sandbox has calls to hold"
 	return []ui.Action{show.Unless(session.Config.Backend == "", why), pause.Unless(session.Config.Backend == "", why)}
 }
 
-func open(env *app.Env, session sessions.Session) *Screen {
-	s := &Screen{env: env, session: session, call: &pane{ui.NewText(env.Desk), "Held call"}, result: &pane{ui.NewText(env.Desk), "Result"}}
+// Open shows a session's breakpoints.
+func Open(env *app.Env, session sessions.Session) *Screen {
+	s := &Screen{env: env, session: session, call: &pane{Text: ui.NewText(env.Desk), title: "Held call"}, result: &pane{Text: ui.NewText(env.Desk), title: "Step"}}
 	s.frame = ui.NewFrame(env.Theme, s.arrange, s.call, s.result)
-	s.result.Show(ui.Message(env.Theme.Muted, "The output and trace of a call that you run or try show here."))
 	s.Refresh()
 	env.Push(s)
 	return s
 }
 
 func (s *Screen) arrange(area image.Rectangle) []ui.Slot {
-	call, result := ui.Rows(area, area.Dy()/2)
+	height := s.call.Height(area.Dx()-2, area.Dy()*3/5-2) + 2
+	call, result := ui.Rows(area, max(height, area.Dy()/4))
 	return []ui.Slot{{Pane: s.call, Area: call}, {Pane: s.result, Area: result}}
 }
 
@@ -60,7 +64,10 @@ func (s *Screen) arrange(area image.Rectangle) []ui.Slot {
 func (s *Screen) Frame() *ui.Frame { return s.frame }
 
 // Close implements app.Screen.
-func (s *Screen) Close() {}
+func (s *Screen) Close() {
+	s.call.loading.Cancel()
+	s.result.loading.Cancel()
+}
 
 // Heading implements app.Screen.
 func (s *Screen) Heading() app.Heading {
@@ -69,15 +76,28 @@ func (s *Screen) Heading() app.Heading {
 
 // Refresh implements app.Screen.
 func (s *Screen) Refresh() bool {
-	was := s.set.Held
-	s.set = s.env.Catalog.Breakpoints(s.session.ID)
-	if held := s.set.Held; held != nil && was != nil && held.ID == was.ID {
-		s.call.Update(s.describeCall())
-	} else {
-		s.call.Show(s.describeCall())
+	session, exists := s.env.Catalog.Session(s.session.ID)
+	if !exists {
+		return false
 	}
-	_, exists := s.env.Catalog.Session(s.session.ID)
-	return exists
+	was := s.set.Held
+	s.session, s.set = session, s.env.Catalog.Breakpoints(session.ID)
+	if s.set.Held == nil || was == nil || s.set.Held.ID != was.ID {
+		s.draft = nil
+	}
+	s.showCall()
+	s.showStep()
+	return true
+}
+
+// target returns the session that the agent is working in, which may be a branch of this one.
+func (s *Screen) target() sessions.Session {
+	if s.set.Held != nil {
+		if branch, ok := s.env.Catalog.Named(s.set.Held.Session); ok {
+			return branch
+		}
+	}
+	return s.session
 }
 
 // Actions implements app.Screen.
@@ -88,10 +108,11 @@ func (s *Screen) Actions() []ui.Action {
 	}
 	paused := held != nil || s.set.Pause != nil
 	return []ui.Action{
-		onHeld(keys.RunHeld, func(h api.Held) { s.decide(api.Decide{Try: api.Try{Call: h.ID}}) }),
+		onHeld(keys.RunHeld, func(h api.Held) { s.decide(api.Decide{Try: api.Try{Call: h.ID, Edit: s.draft}}) }),
 		onHeld(keys.TryHeld, s.try),
 		onHeld(keys.EditHeld, s.edit).Unless(held != nil && !held.Editable, "This call has nothing to edit"),
 		onHeld(keys.RejectHeld, s.reject),
+		ui.On(keys.Run, func() { s.env.Resolve(s.target().ID, s.env.Run) }),
 		ui.On(keys.Continue, s.resume).Unless(!paused, "This session is not paused"),
 		ui.On(keys.Pause, s.pause).Unless(paused, "This session is already paused"),
 		ui.On(keys.AddCondition, s.addCondition),

@@ -86,7 +86,7 @@ func (b *Browser) Subject() Subject {
 	if len(b.entries) == 0 {
 		return Subject{}
 	}
-	return Subject{Path: b.entries[b.Cursor()].Path, At: b.set.At}
+	return Subject{Path: b.entries[b.Cursor()].Path, At: b.set.At, holder: b.set.At}
 }
 
 // Draw implements ui.Pane.

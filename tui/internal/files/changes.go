@@ -4,6 +4,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/stepwind/stepwind/diffview"
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/tree"
@@ -24,6 +25,8 @@ type ChangeSet struct {
 	Empty string
 	// Label is set if Before and After are the A and B of a comparison, and says how a path differs.
 	Label func(*sessions.FileChange) string
+	// B is then the step that has the After files, and At the one that has the Before files.
+	B sessions.Position
 }
 
 // Changes is a tree of changed files. The user's choice of file, and of
@@ -34,6 +37,8 @@ type Changes struct {
 	Enter func()
 	// Watched is marked in the list.
 	Watched string
+	// Attended reports whether the focus is on the list or on its viewer.
+	Attended func() bool
 
 	env     *app.Env
 	set     ChangeSet
@@ -42,12 +47,14 @@ type Changes struct {
 	choices map[string]bool
 	wanted  string
 	search  search
+	// onlyCaches is set while the cursor is on a cache for want of anything else.
+	onlyCaches bool
 }
 
 // NewChanges returns an empty tree.
 func NewChanges(env *app.Env) *Changes {
 	c := &Changes{env: env, choices: map[string]bool{}}
-	c.Moved = func() { c.wanted = c.rows[c.Cursor()].path }
+	c.Moved = func() { c.wanted, c.onlyCaches = c.rows[c.Cursor()].path, false }
 	return c
 }
 
@@ -71,19 +78,31 @@ func (c *Changes) rebuild() {
 	cursor := slices.IndexFunc(c.rows, func(n node) bool {
 		return n.path == c.wanted || n.change != nil && n.change.From == c.wanted && c.wanted != ""
 	})
-	if cursor < 0 {
-		cursor = slices.IndexFunc(c.rows, func(n node) bool { return len(n.inside) == 0 && !n.read })
+	for _, suits := range []func(node) bool{
+		func(n node) bool { return len(n.inside) == 0 && !n.read },
+		func(n node) bool { return n.read || !n.open && slices.ContainsFunc(n.inside, isOwnFile) },
+	} {
+		if cursor < 0 {
+			cursor = slices.IndexFunc(c.rows, func(n node) bool { return !diffview.IsCache(n.path) && suits(n) })
+		}
 	}
+	c.onlyCaches = cursor < 0
 	c.Set(len(c.rows), cursor)
 }
 
-// Subject returns the selection, for a Viewer.
+func isOwnFile(change sessions.FileChange) bool { return !diffview.IsCache(change.Path) }
+
+// Subject returns the selection, for a Viewer. A cache is never selected unasked.
 func (c *Changes) Subject() Subject {
-	if len(c.rows) == 0 {
+	if len(c.rows) == 0 || c.onlyCaches && !c.Attended() {
 		return Subject{}
 	}
 	n := c.rows[c.Cursor()]
-	return Subject{Path: n.path, At: c.set.At, Span: c.set.Span, change: n.change, inside: n.inside}
+	subject := Subject{Path: n.path, At: c.set.At, Span: c.set.Span, holder: c.set.At, change: n.change, inside: n.inside}
+	if c.set.Label != nil && n.change != nil && n.change.After.Exists() {
+		subject.holder = c.set.B
+	}
+	return subject
 }
 
 // Draw implements ui.Pane.

@@ -67,19 +67,11 @@ func (l loader) load(ctx context.Context) (view, error) {
 	return l.contents(ctx, e.Size, fmt.Sprintf("at step %d", l.At.Step.Number))
 }
 
-func (s Subject) open(env *app.Env) (io.ReadCloser, error) {
+func (s Subject) open(env *app.Env, r sessions.Reader) (io.ReadCloser, error) {
 	if s.change != nil {
-		return io.NopCloser(blob.Open(env.Reader, s.file().Content)), nil
+		return io.NopCloser(blob.Open(r, s.file().Content)), nil
 	}
-	system, err := env.Files(s.At)
-	if err != nil {
-		return nil, err
-	}
-	e, err := system.Stat(s.Path)
-	if err != nil {
-		return nil, err
-	}
-	return system.Read(e)
+	return env.Open(r, s.At, s.Path)
 }
 
 func (l loader) diff(ctx context.Context) (view, error) {
@@ -107,7 +99,7 @@ func (l loader) diff(ctx context.Context) (view, error) {
 }
 
 func (l loader) contents(ctx context.Context, size int64, when string) (view, error) {
-	contents, err := l.open(l.env)
+	contents, err := l.open(l.env, l.env.Reader)
 	if err != nil {
 		return view{}, err
 	}

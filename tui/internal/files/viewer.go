@@ -2,8 +2,6 @@ package files
 
 import (
 	"context"
-	"errors"
-	"io"
 
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/sessions"
@@ -20,6 +18,8 @@ type Subject struct {
 	At   sessions.Position
 	Span string
 
+	// holder is the step whose file is shown, which in a comparison may be B's.
+	holder sessions.Position
 	change *sessions.FileChange
 	inside []sessions.FileChange
 }
@@ -140,15 +140,5 @@ func (v *Viewer) Shared() []ui.Action {
 	if current == asDiff {
 		actions = append(actions, v.layout.Actions(v.env.Desk, v.width)...)
 	}
-	for _, action := range v.env.Exports(ui.Export{What: "the contents", Name: s.Path, Write: func(w io.Writer) error {
-		contents, err := s.open(v.env)
-		if err != nil {
-			return err
-		}
-		_, err = io.Copy(w, contents)
-		return errors.Join(err, contents.Close())
-	}}) {
-		actions = append(actions, action.Unless(len(s.inside) > 0 || s.change != nil && s.file().Kind != tree.Regular, "This is not a regular file"))
-	}
-	return actions
+	return append(actions, s.exports(v.env, current == asDiff)...)
 }

@@ -29,6 +29,9 @@ func bind(section, keys, hint, help string) *Binding {
 // All returns the table in order.
 func All() []*Binding { return table }
 
+// Named reports whether the binding is an action that can be chosen by name, with no key pressed.
+func (b *Binding) Named() bool { return b.Section != prompts && b != PaneNumber && b != Palette }
+
 // Matches reports whether a key press belongs to the binding.
 func (b *Binding) Matches(key string) bool { return slices.Contains(b.Keys, key) }
 
@@ -55,7 +58,7 @@ func label(key string) string {
 func Markdown() string {
 	var doc strings.Builder
 	doc.WriteString("# Keys\n\n<!-- Generated from tui/internal/keys by `go test ./tui/internal/keys -update`. -->\n\n" +
-		"`?` lists the keys that apply where you are. [The TUI](tui.md) describes the screens.\n")
+		"`?` lists the keys that apply where you are, and `ctrl-p` finds any action by its name. [The TUI](tui.md) describes the screens.\n")
 	section := ""
 	for _, b := range table {
 		if b.Section != section {

@@ -29,7 +29,9 @@ var (
 	StepBack        = bind(time, "[", "step", "Previous step")
 	StepForward     = bind(time, "]", "step", "Next step")
 	NextFailure     = bind(time, "f", "failure", "Next failed step")
-	PreviousFailure = bind(time, "F", "", "Previous failed step")
+	PreviousFailure = bind(time, "F", "failure", "Previous failed step")
+	PreviousMessage = bind(time, ",", "turn", "Previous message from the user")
+	NextMessage     = bind(time, ".", "turn", "Next message from the user")
 	PreviousChange  = bind(time, "{", "", "Previous step that changed files")
 	NextChange      = bind(time, "}", "", "Next step that changed files")
 	NextTag         = bind(time, "t", "", "Next step with a tag or a note")
@@ -41,7 +43,7 @@ var (
 	Follow          = bind(time, "L", "", "Follow the session live, or stop following")
 	EnterRow        = bind(time, "enter", "", "Go into the step, or switch to the selected branch")
 	Tag             = bind(time, "m", "", "Tag the step")
-	Note            = bind(time, "a", "", "Add a note to the step")
+	Note            = bind(time, "a", "note", "Add a note to the step")
 )
 
 // What can be done with the selected step, on any screen.
@@ -49,21 +51,22 @@ var (
 	Restore = bind(travel, "r", "restore", "Restore the session to this step; later steps are kept")
 	Branch  = bind(travel, "b", "branch", "Branch from this step")
 	Run     = bind(travel, "x !", "run", "Run code here, on a new branch unless this is the head")
-	Retry   = bind(travel, "ctrl+r", "", "Run the agent again from this step, on a branch, with a new prompt")
+	Retry   = bind(travel, "ctrl+r", "", "Retry: run the agent again from this step, on a branch, with a new prompt")
 	Amend   = bind(travel, "E", "", "Edit this step's command and run it on a branch")
 	Shell   = bind(travel, "s", "shell", "Open a recorded terminal in this step's machine")
 	Mark    = bind(travel, "space", "mark", "Mark as A or B of a comparison")
 	Compare = bind(travel, "c", "compare", "Compare the marks, or a branch with its parent")
 	CopyRef = bind(travel, "Y", "", "Copy the step's ref")
+	Report  = bind(travel, "W", "report", "Write a report on the session, the marked steps or the comparison")
 )
 
 // Bisect, probe, blame, search and rerun, and the lists of what they find.
 var (
-	Bisect    = bind(cause, "B", "bisect", "Find the first step up to this one at which a command fails")
-	Probe     = bind(cause, "P", "", "Show where a command passes and fails along the session")
-	Blame     = bind(cause, "A", "", "Show the step that wrote each line of the file")
+	Bisect    = bind(cause, "B", "bisect", "Bisect: find the first step at which a command fails")
+	Probe     = bind(cause, "P", "", "Probe: show where a command passes and fails")
+	Blame     = bind(cause, "A", "", "Blame: show the step that wrote each line of the file")
 	SearchAll = bind(cause, "ctrl+s \\", "", "Search all sessions")
-	Rerun     = bind(cause, "R", "rerun", "Run the session again, as it was or with this step skipped or edited")
+	Rerun     = bind(cause, "R", "rerun", "Rerun the session, as it was or with this step skipped or edited")
 	OpenStep  = bind(cause, "enter", "timeline", "Open the timeline at the step that was found")
 )
 
@@ -73,7 +76,7 @@ var (
 	Breakpoints     = bind(stepping, "V", "breakpoints", "Show the session's held call and its conditions")
 	RunHeld         = bind(stepping, "s enter", "step", "Run the held call, and hold the next")
 	TryHeld         = bind(stepping, "t", "try", "Try the held call on a throwaway fork")
-	EditHeld        = bind(stepping, "e", "edit", "Edit the held call and run it")
+	EditHeld        = bind(stepping, "e", "edit", "Edit the held call, then run it or try it")
 	RejectHeld      = bind(stepping, "r", "reject", "Reject the held call, with a message to the agent")
 	Continue        = bind(stepping, "c", "continue", "Let the agent run on")
 	AddCondition    = bind(stepping, "a", "add condition", "Pause on a command, a failed step or a changed path")
@@ -109,16 +112,16 @@ var (
 	NextMatch     = bind(text, "n", "match", "Next match")
 	PreviousMatch = bind(text, "N", "match", "Previous match")
 	Wrap          = bind(text, "z", "", "Wrap long lines, or stop wrapping")
-	Copy          = bind(text, "y", "", "Copy the name, command, path, output or contents")
+	Copy          = bind(text, "y", "", "Copy the name, command, path, output, diff or contents")
 	Pager         = bind(text, "o", "", "Open in $PAGER")
-	Editor        = bind(text, "e", "", "Open a copy in $VISUAL or $EDITOR")
+	Editor        = bind(text, "e", "", "Edit in $VISUAL or $EDITOR; a saved file can be recorded as a step")
 )
 
 // Lists, text and panes.
 var (
 	Up         = bind(moving, "up k", "", "Up")
 	Down       = bind(moving, "down j", "", "Down")
-	Left       = bind(moving, "left h", "", "Fold, go up a directory, or scroll left")
+	Left       = bind(moving, "left h", "", "Fold a turn or a branch, go up a directory, or scroll left")
 	Right      = bind(moving, "right l", "", "Unfold, enter a directory, or scroll right")
 	HalfUp     = bind(moving, "ctrl+u", "", "Half a page up")
 	HalfDown   = bind(moving, "ctrl+d", "", "Half a page down")
@@ -131,7 +134,7 @@ var (
 	NextPane   = bind(moving, "tab", "", "Next pane")
 	PrevPane   = bind(moving, "shift+tab", "", "Previous pane")
 	PaneNumber = bind(moving, "1 2 3 4 5 6", "", "Go to a pane by its number")
-	Zoom       = bind(moving, "+", "", "Enlarge the pane, or shrink it again")
+	Zoom       = bind(moving, "+", "", "Zoom: enlarge the pane, or shrink it again")
 )
 
 // Keys that work everywhere.
@@ -140,6 +143,7 @@ var (
 	Mouse     = bind(general, "M", "", "Release the mouse for selecting text, or take it back")
 	Interrupt = bind(general, "ctrl+c", "", "Cancel what is running; quit if nothing is")
 	Suspend   = bind(general, "ctrl+z", "", "Suspend Stepwind")
+	Palette   = bind(general, "ctrl+p", "find action", "Find any action by its name")
 	Help      = bind(general, "?", "help", "List the keys that apply here")
 	Quit      = bind(general, "q", "quit", "Quit")
 )
@@ -152,13 +156,15 @@ var (
 	Earlier   = bind(prompts, "up", "", "Earlier code that you ran")
 	Later     = bind(prompts, "down", "", "Later code that you ran")
 	EditInput = bind(prompts, "ctrl+o", "editor", "Edit the code in $VISUAL or $EDITOR")
+	TryInput  = bind(prompts, "ctrl+t", "try on a fork", "Try the edited call on a throwaway fork")
 	Cancel    = bind(prompts, "esc ctrl+c", "cancel", "Cancel")
 )
 
 // Footer lists the bindings that the footer offers, the most useful first.
 var Footer = []*Binding{
 	Breakpoints, RunHeld, TryHeld, EditHeld, RejectHeld, Continue, Pause, AddCondition, DeleteCondition,
-	Open, OpenStep, NextMatch, PreviousMatch, NextDifference, PreviousDifference, StepBack, StepForward, PreviousWatched, NextWatched,
-	Preview, Accumulate, Swap, BranchBefore, NewSession, Restore, Branch, Run, Shell, Compare, Watch, Mark, Filter, Delete,
-	Browse, NextFailure, Search, Bisect, Rerun,
+	Open, OpenStep, NextMatch, PreviousMatch, NextDifference, PreviousDifference, StepBack, StepForward, PreviousWatched, NextWatched, NextFailure, PreviousFailure,
+	Preview, Accumulate, Swap, BranchBefore, NewSession, Restore, Branch, Run, Shell, Search, Note, Report, PreviousMessage, NextMessage,
+	Compare, Watch, Mark, Filter, Delete,
+	Browse, Bisect, Rerun, Palette,
 }

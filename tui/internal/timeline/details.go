@@ -7,16 +7,12 @@ import (
 	"strings"
 
 	"github.com/stepwind/stepwind/diffview/termtext"
+	"github.com/stepwind/stepwind/diffview/testrun"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/tui/internal/app"
+	"github.com/stepwind/stepwind/tui/internal/preview"
 	"github.com/stepwind/stepwind/tui/internal/ui"
 )
-
-// Prose longer than this goes below the output, which it would otherwise push out of view.
-const maxLeadingProse = 400
-
-// maxProse bounds what is shown of a prompt or of reasoning, in bytes.
-const maxProse = 64 << 10
 
 // maxRequests bounds the network requests that are listed.
 const maxRequests = 500
@@ -26,12 +22,13 @@ type details struct {
 	env   *app.Env
 	at    sessions.Position
 	trace sessions.Trace
+	tests testrun.Result
 	lines ui.Lines
 }
 
 func (d *details) field(name string, ink ui.Ink, text string) {
-	if len(text) > maxProse {
-		text = text[:maxProse] + "…"
+	if len(text) > preview.MaxProse {
+		text = text[:preview.MaxProse] + "…"
 	}
 	d.lines.Field(d.env.Theme.Muted.Paint(termtext.Pad(name, 10)), ink, strings.TrimSpace(text))
 }
@@ -48,25 +45,19 @@ func (d details) before() ui.Lines {
 	for _, notice := range append(step.Notices[:len(step.Notices):len(step.Notices)], step.SnapshotNote) {
 		d.lines.Field(t.Warn.Paint("! "), t.Warn, notice)
 	}
+	d.lines = append(d.lines, d.env.FlagLines(d.at.Session.ID, &step)...)
 	d.field("decision", t.Warn, step.Decision.String())
 	if len(step.Tags) > 0 {
 		d.lines.Field(t.Note.Paint("@ "), t.Note, strings.Join(step.Tags, ", "))
 	}
 	for _, note := range step.Notes {
-		d.lines.Field(t.Note.Paint("✎ "), t.Note, note.Text[:min(len(note.Text), maxProse)])
+		d.lines.Field(t.Note.Paint("✎ "), t.Note, note.Text[:min(len(note.Text), preview.MaxProse)])
 	}
-	d.thoughts(true)
+	d.lines = append(d.lines, preview.Tests(*t, d.tests)...)
 	if len(d.lines) > 0 {
 		d.lines.Gap()
 	}
 	return d.lines
-}
-
-func (d *details) thoughts(leading bool) {
-	if agent := d.at.Step.Agent; len(agent.Prompt)+len(agent.Reasoning) <= maxLeadingProse == leading {
-		d.field("prompt", "", agent.Prompt)
-		d.field("reasoning", ui.Italic, agent.Reasoning)
-	}
 }
 
 // after returns what follows the output.
@@ -84,11 +75,10 @@ func (d details) after() ui.Lines {
 			d.field("sub-agent", t.Accent, called.Name)
 		}
 	}
-	d.thoughts(false)
 	if step.Shown != nil {
 		d.field("shown", t.Muted, *step.Shown)
 	}
-	d.field("reply", "", step.Agent.Reply)
+	d.lines = append(d.lines, preview.Reply(*t, step.Agent.Reply)...)
 	d.field("model", t.Muted, usage(step.Agent))
 	if len(d.lines) == 0 {
 		return nil

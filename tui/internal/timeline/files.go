@@ -1,10 +1,13 @@
 package timeline
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
+	"github.com/stepwind/stepwind/diffview/provenance"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/tui/internal/files"
 	"github.com/stepwind/stepwind/tui/internal/keys"
@@ -28,22 +31,31 @@ type filesPane struct {
 	set     files.ChangeSet
 	// trace belongs to the step of set.
 	trace sessions.Trace
+	// sought is a search whose matching file is to be selected once the step has been read.
+	sought ui.Query
 }
 
 func newFilesPane(s *Screen) *filesPane {
 	p := &filesPane{Screen: s, changes: files.NewChanges(s.env), browser: files.NewBrowser(s.env)}
 	enter := func() { s.frame.Focus(s.viewer) }
 	p.changes.Enter, p.browser.Enter = enter, enter
+	p.changes.Attended = func() bool { return s.frame.Focused() == p || s.frame.Focused() == s.viewer }
 	return p
 }
 
-// load reads the trace of the step under the cursor.
+// load reads the trace of the step under the cursor, or the changes of the turn.
 func (p *filesPane) load() {
-	at, missing := p.at, p.missing
-	if missing != "" && p.running() == nil || !p.loading.Stale(at.Step.ID) {
+	at, missing, t := p.at, p.missing, p.steps.current().turn
+	if missing != "" && p.running() == nil && p.heldHere() == nil || !p.loading.Stale(turnKey{at.Step.ID, t.first}) {
 		return
 	}
+	unknown := provenance.FilesUnknown(at.Step.Record)
 	ui.Start(p.env.Loop, &p.loading.Task, "", func(ctx context.Context) (sessions.Trace, error) {
+		if t.exists() {
+			work, err := readTurn(ctx, p.env.Reader, at.Step.ID, t)
+			unknown = work.filesUnknown
+			return sessions.Trace{Files: work.files}, err
+		}
 		if at.Step.Counts.Changed() > hugeTrace {
 			select {
 			case <-time.After(hugeTraceDelay):
@@ -54,19 +66,31 @@ func (p *filesPane) load() {
 		return at.Step.LoadTrace(p.env.Reader)
 	}, func(trace sessions.Trace, err error) {
 		p.trace = trace
-		p.set = files.ChangeSet{At: at, Files: trace.Files, Read: trace.Read, Span: stepSpan(at.Step.Number), Empty: "No files changed"}
+		p.set = files.ChangeSet{At: at, Files: trace.Files, Read: trace.Read, Span: stepSpan(cmp.Or(t.first, at.Step.Number), at.Step.Number), Empty: "No files changed"}
 		switch {
 		case err != nil:
 			p.set.Empty = err.Error()
 		case missing != "":
 			p.set.Empty = "Files show once the step has ended"
-		case !at.Step.HasFiles:
-			p.set.Empty = "No changes are known: this step was not run in a sandbox"
+		case unknown:
+			p.set.Empty = fmt.Sprintf("Unknown: a transcript does not show what a command did to files. %s reruns it in a sandbox.", keys.Rerun)
+		case !at.Step.HasFiles && at.Step.Number == 0:
+			p.set.Empty = "A transcript does not show the files at the start"
 		}
 		if p.changes.Show(p.set); p.browsing && missing == "" {
 			p.browser.Show(p.set)
 		}
+		p.wantMatch(p.sought)
 	})
+}
+
+// wantMatch selects the first of the step's paths that matches a search.
+func (p *filesPane) wantMatch(query ui.Query) {
+	if p.sought = query; p.loading.Busy() || query.Empty() {
+		return
+	}
+	p.sought = ui.Query{}
+	p.want(matchingPath(p.set.Files, p.set.Read, query))
 }
 
 func (p *filesPane) toggle() {

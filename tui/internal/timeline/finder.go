@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -15,8 +16,10 @@ type finder struct {
 	// label and symbol stand for it in the pane's border and on rows.
 	label, symbol string
 	ink           ui.Ink
-	task          ui.Task
-	lanes         map[string]hits
+	// found, if set, hears when a lane is up to date. Such a finder works unasked, and so shows no progress.
+	found func()
+	task  ui.Task
+	lanes map[string]hits
 }
 
 // hits are the steps found in one lane, from first to the step head, whose number is last.
@@ -45,7 +48,11 @@ func (f *finder) scan(s *Screen) {
 			continue
 		}
 		next, accept := hits{first: l.fork + 1, last: l.Steps, head: l.Head}, f.test
-		ui.Start(s.env.Loop, &f.task, "Marking steps", func(ctx context.Context) (hits, error) {
+		progress := "Marking steps"
+		if f.found != nil {
+			progress = ""
+		}
+		ui.Start(s.env.Loop, &f.task, progress, func(ctx context.Context) (hits, error) {
 			return find(ctx, s.env.Reader, accept, old, next)
 		}, func(found hits, err error) {
 			if err != nil {
@@ -54,6 +61,9 @@ func (f *finder) scan(s *Screen) {
 				return
 			}
 			f.lanes[id] = found
+			if f.found != nil {
+				f.found()
+			}
 			f.scan(s)
 		})
 		return
@@ -86,9 +96,10 @@ func find(ctx context.Context, r sessions.Reader, accept test, old, next hits) (
 	return next, nil
 }
 
-// mark returns the finder's symbol if a row is a hit.
+// mark returns the finder's symbol if a row is a hit, or is a turn that has one.
 func (f *finder) mark(r row) string {
-	if _, hit := slices.BinarySearch(f.lanes[r.lane.ID].numbers, r.number); hit {
+	numbers := f.lanes[r.lane.ID].numbers
+	if i, _ := slices.BinarySearch(numbers, cmp.Or(r.turn.first, r.number)); i < len(numbers) && numbers[i] <= r.number {
 		return f.ink.Paint(f.symbol)
 	}
 	return ""
@@ -104,7 +115,7 @@ func (f *finder) summary(s *Screen) string {
 		return f.ink.Paint(f.label) + " " + ui.Spinner()
 	}
 	r, muted := s.steps.current(), s.env.Theme.Muted
-	if i, hit := slices.BinarySearch(found.numbers, r.number); hit && r.lane == s.steps.trunk {
+	if i, hit := slices.BinarySearch(found.numbers, r.number); hit && r.lane == s.steps.trunk && !r.turn.exists() {
 		return f.ink.Paint(f.label) + muted.Paintf(" %d of %d", i+1, len(found.numbers))
 	}
 	return f.ink.Paint(f.label) + muted.Paintf(" (%d)", len(found.numbers))

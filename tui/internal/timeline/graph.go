@@ -59,20 +59,30 @@ func family(all relatives, trunk sessions.Session) map[string]*lane {
 	return lanes
 }
 
-// row is a step, or the heading of a branch, which stands for its head.
+// row is a step, the heading of a branch, or the message that starts a turn. The last two stand for their last step.
 type row struct {
 	lane    *lane
 	number  int
 	heading bool
+	turn    turn
 	// rails are the lines of other lanes that pass on the left.
 	rails string
 }
 
-// layOut lists a lane's rows. Last gives a lane's last number, which is past its head while a step runs.
-func layOut(rows []row, l *lane, rails string, last func(*lane) int) []row {
-	branches, end := l.branches, last(l)
+// layOut lists the rows again.
+func (p *stepsPane) layOut() { p.rows = p.addRows(p.rows[:0], p.trunk, "") }
+
+func (p *stepsPane) addRows(rows []row, l *lane, rails string) []row {
+	branches, turns, end := l.branches, p.turnsOf(l), p.last(l)
+	var current turn
 	for number := l.fork + 1; number <= end; number++ {
-		rows = append(rows, row{lane: l, number: number, rails: rails})
+		if len(turns) > 0 && turns[0].first == number {
+			current, turns = turns[0], turns[1:]
+			rows = append(rows, row{lane: l, number: current.last, turn: current, rails: rails})
+		}
+		if current.open || !current.holds(number) {
+			rows = append(rows, row{lane: l, number: number, rails: rails})
+		}
 		for ; len(branches) > 0 && branches[0].fork == number; branches = branches[1:] {
 			branch, joint, rail := branches[0], "├─", "│ "
 			if number == end && len(branches) == 1 {
@@ -80,7 +90,7 @@ func layOut(rows []row, l *lane, rails string, last func(*lane) int) []row {
 			}
 			rows = append(rows, row{lane: branch, number: branch.Steps, heading: true, rails: rails + joint})
 			if branch.open {
-				rows = layOut(rows, branch, rails+rail, last)
+				rows = p.addRows(rows, branch, rails+rail)
 			}
 		}
 	}

@@ -3,8 +3,10 @@ package timeline
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/stepwind/stepwind/diffview/testrun"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/tui/internal/keys"
 	"github.com/stepwind/stepwind/tui/internal/ui"
@@ -24,27 +26,54 @@ type jump struct {
 	what      string
 }
 
+// none says that the jump has nowhere to go.
+func (j jump) none() string { return fmt.Sprintf("No %s step %s", laterOrEarlier(j.direction), j.what) }
+
+func laterOrEarlier(direction int) string {
+	if direction == backward {
+		return "earlier"
+	}
+	return "later"
+}
+
 func (s *Screen) jumps() []ui.Action {
-	pair := func(previous, next *keys.Binding, what string, accept func(sessions.Step) bool) []ui.Action {
+	pair := func(previous, next *keys.Binding, what string, accept test) []ui.Action {
 		return []ui.Action{
-			ui.On(next, func() { s.seek(forward, what, infallible(accept), nil) }),
-			ui.On(previous, func() { s.seek(backward, what, infallible(accept), nil) }),
+			ui.On(next, func() { s.seek(jump{forward, what}, accept, nil, fmt.Sprintf(": %s looks back", previous)) }),
+			ui.On(previous, func() { s.seek(jump{backward, what}, accept, nil, "") }),
 		}
 	}
-	actions := []ui.Action{
-		ui.On(keys.StepBack, func() { s.advance(backward) }),
-		ui.On(keys.StepForward, func() { s.advance(forward) }),
-		ui.On(keys.GoTo, s.askRef),
+	changed := "changed files"
+	if s.isTranscript() {
+		changed = "is known to have changed files"
 	}
-	actions = append(actions, pair(keys.PreviousFailure, keys.NextFailure, "failed", func(step sessions.Step) bool { return step.Failed() })...)
-	actions = append(actions, pair(keys.PreviousChange, keys.NextChange, "changed files", func(step sessions.Step) bool { return step.Counts.Changed() > 0 })...)
-	return append(actions, pair(keys.PreviousTag, keys.NextTag, "has a tag or a note", func(step sessions.Step) bool { return len(step.Tags)+len(step.Notes) > 0 })...)
+	reader, alone := s.env.Reader, len(s.messages.lanes[s.steps.current().lane.ID].numbers) < 2
+	message := func(binding *keys.Binding, direction int) ui.Action {
+		return ui.Action{Binding: binding, Do: func() { s.steps.toMessage(direction) }, Quiet: alone}
+	}
+	return slices.Concat(
+		[]ui.Action{
+			ui.On(keys.StepBack, func() { s.advance(backward) }),
+			ui.On(keys.StepForward, func() { s.advance(forward) }),
+			message(keys.PreviousMessage, backward),
+			message(keys.NextMessage, forward),
+			ui.On(keys.GoTo, s.askRef),
+		},
+		pair(keys.PreviousFailure, keys.NextFailure, "failed", func(step sessions.Step) (bool, error) {
+			tests, err := testrun.Of(reader, step.Record)
+			return step.Failed() || tests.Failed > 0, err
+		}),
+		pair(keys.PreviousChange, keys.NextChange, changed, infallible(func(step sessions.Step) bool { return step.Counts.Changed() > 0 })),
+		pair(keys.PreviousTag, keys.NextTag, "has a tag or a note", infallible(func(step sessions.Step) bool { return len(step.Tags)+len(step.Notes) > 0 })),
+	)
 }
 
 // ahead returns the lane and number that come next in a direction. A branch's
-// heading counts as lying just after its fork.
+// heading counts as lying just after its fork, and a message just before its first step.
 func (s *Screen) ahead(direction int) (*lane, int) {
 	switch r := s.steps.current(); {
+	case r.turn.exists():
+		return r.lane, r.turn.first + min(direction, 0)
 	case !r.heading:
 		return r.lane, r.number + direction
 	case direction == backward:
@@ -67,20 +96,33 @@ func (s *Screen) advance(direction int) {
 	}
 }
 
-// seek moves to the nearest step in a direction that passes a test. If there is none, it calls orElse if that is set.
-func (s *Screen) seek(direction int, what string, accept test, orElse func()) {
-	if s.seeking.Busy() && s.sought == (jump{direction, what}) {
+// seek moves to the nearest step that passes a test, and then calls arrived if it is set. If there is none, it says so and adds the advice.
+func (s *Screen) seek(to jump, accept test, arrived func(), advice string) {
+	if s.seeking.Busy() && s.sought == to {
 		s.repeats++
 		return
 	}
-	s.sought, s.repeats = jump{direction, what}, 0
-	l, from := s.ahead(direction)
-	to, way := l.Steps, "later"
+	s.repeats = 0
+	l, from := s.ahead(to.direction)
+	s.locate(l, from, to, accept, func() {
+		if arrived != nil {
+			arrived()
+		}
+		if repeats := s.repeats; repeats > 0 {
+			s.seek(to, accept, arrived, advice)
+			s.repeats = repeats - 1
+		}
+	}, func() { s.env.Refuse(to.none() + advice) })
+}
+
+// locate moves to the first step that passes a test, from a lane's step onwards, and calls one of two functions.
+func (s *Screen) locate(l *lane, from int, target jump, accept test, arrived, missed func()) {
+	s.sought = target
+	session, direction, to := l.Session, target.direction, l.Steps
 	if direction == backward {
-		to, way = 0, "earlier"
+		to = 0
 	}
-	session := l.Session
-	ui.Start(s.env.Loop, &s.seeking, "Looking for a step that "+what, func(ctx context.Context) (int, error) {
+	ui.Start(s.env.Loop, &s.seeking, "Looking for a step that "+target.what, func(ctx context.Context) (int, error) {
 		if (to-from)*direction < 0 {
 			return -1, nil
 		}
@@ -95,18 +137,15 @@ func (s *Screen) seek(direction int, what string, accept test, orElse func()) {
 		}
 		return -1, nil
 	}, ui.OrFail(s.env.Loop, func(number int) {
-		switch l := s.steps.lanes[session.ID]; {
-		case number >= 0 && l != nil:
-			s.moveTo(l, number, false)
-			if repeats := s.repeats; repeats > 0 {
-				s.seek(direction, what, accept, nil)
-				s.repeats = repeats - 1
-			}
-		case orElse != nil:
-			orElse()
-		default:
-			s.env.Refuse(fmt.Sprintf("No %s step %s", way, what))
+		l := s.steps.lanes[session.ID]
+		if number < 0 || l == nil {
+			missed()
+			return
 		}
+		s.steps.place(l, number, false)
+		s.following = false
+		s.sync()
+		arrived()
 	}))
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/stepwind/stepwind/diffview/termtext"
+	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/tui/internal/app"
 	"github.com/stepwind/stepwind/tui/internal/debugger"
@@ -31,23 +32,32 @@ type Screen struct {
 	at      sessions.Position
 	missing string
 	// following keeps the cursor on the newest step.
-	following     bool
-	watch, search finder
-	watched       string
-	query         ui.Query
-	seeking       ui.Task
+	following bool
+	// messages finds the steps that start a turn.
+	watch, search, messages finder
+	watched                 string
+	query                   ui.Query
+	seeking                 ui.Task
 	// sought is what seeking is after, and repeats counts the times that its key was pressed meanwhile.
 	sought  jump
 	repeats int
+	// waitingMatches counts the presses for the next match, less those for the previous, that came during a search.
+	waitingMatches int
 }
 
 // New returns a screen that needs a call to Show.
 func New(env *app.Env) *Screen {
 	s := &Screen{env: env}
 	s.history = history{env: env, loaded: s.sync, pages: map[pageKey]*page{}}
-	s.steps = &stepsPane{Screen: s, unfolded: map[string]bool{}}
+	s.steps = &stepsPane{Screen: s, unfolded: map[string]bool{}, openTurns: map[turnKey]bool{}}
+	s.messages.set(finder{test: infallible(startsTurn), found: func() {
+		was := s.steps.current()
+		s.steps.layOut()
+		s.steps.placeAgain(was)
+		s.sync()
+	}})
 	s.steps.Moved = func() {
-		s.following = false
+		s.following, s.waitingMatches, s.step.onShown = false, 0, nil
 		s.seeking.Cancel()
 		s.sync()
 	}
@@ -66,6 +76,8 @@ func (s *Screen) arrange(area image.Rectangle) []ui.Slot {
 	filesHeight := max(height/3, 5)
 	if focus == s.files {
 		filesHeight = height / 2
+	} else if s.steps.trunk.Config.Backend == "" && s.steps.trunk.Origin != nil {
+		filesHeight = max(height/6, 5) // a transcript's step has a file or two at most
 	}
 	steps, list := ui.Rows(left, height-filesHeight)
 	slots := []ui.Slot{{Pane: s.steps, Area: steps}, {Pane: s.files, Area: list}}
@@ -105,13 +117,10 @@ func (s *Screen) Refresh() bool {
 	was := s.steps.current()
 	s.history.outdate()
 	s.steps.plant(session)
-	switch l := s.steps.lanes[was.lane.ID]; {
-	case s.following:
+	if s.following {
 		s.steps.place(s.steps.trunk, session.Steps+1, false)
-	case l == nil:
-		s.steps.place(s.steps.trunk, was.lane.fork, false)
-	default:
-		s.steps.place(l, was.number, was.heading)
+	} else {
+		s.steps.placeAgain(was)
 	}
 	s.sync()
 	return true
@@ -127,7 +136,9 @@ func (s *Screen) moveTo(l *lane, number int, heading bool) {
 func (s *Screen) sync() {
 	r := s.steps.current()
 	s.at, s.missing = sessions.Position{Session: r.lane.Session}, ""
-	if r.number > r.lane.Steps {
+	if s.heldHere() != nil {
+		s.missing = fmt.Sprintf("This call is held: %s opens it", keys.Breakpoints)
+	} else if r.number > r.lane.Steps {
 		s.missing = "This step is still running"
 	} else if step := s.history.step(&r.lane.Session, r.number); step != nil {
 		s.at.Step = *step
@@ -138,6 +149,10 @@ func (s *Screen) sync() {
 	s.files.load()
 	s.watch.scan(s)
 	s.search.scan(s)
+	s.messages.scan(s)
+	if s.step.onShown != nil {
+		s.step.load() // something waits for it, whether or not it is on the screen
+	}
 }
 
 // running returns the step under the cursor if it has yet to end.
@@ -147,6 +162,17 @@ func (s *Screen) running() *app.Running {
 	}
 	return nil
 }
+
+// heldHere returns the call under the cursor if it waits at a breakpoint.
+func (s *Screen) heldHere() *api.Held {
+	if r := s.steps.current(); r.number > r.lane.Steps && s.running() == nil {
+		return s.steps.held(r.lane)
+	}
+	return nil
+}
+
+// isTranscript reports whether the session under the cursor was never run in a sandbox.
+func (s *Screen) isTranscript() bool { return s.missing == "" && !s.at.Step.HasFiles }
 
 // Frame implements app.Screen.
 func (s *Screen) Frame() *ui.Frame { return s.frame }
@@ -164,7 +190,11 @@ func (s *Screen) Heading() app.Heading {
 	default:
 		status = t.Muted.Paint("no machine running")
 	}
-	return app.Heading{Name: termtext.Line(r.lane.Name), Detail: fmt.Sprintf("step %d of %d", r.number, s.steps.last(r.lane)), Status: status}
+	place := fmt.Sprint("step ", r.number)
+	if r.turn.exists() {
+		place = r.turn.String()
+	}
+	return app.Heading{Name: termtext.Line(r.lane.Name), Detail: fmt.Sprint(place, " of ", s.steps.last(r.lane)), Status: status}
 }
 
 // Actions implements app.Screen.
@@ -174,9 +204,24 @@ func (s *Screen) Actions() []ui.Action {
 		s.env.Say(map[bool]string{true: "Following: the cursor stays on the newest step", false: "No longer following"}[s.following])
 		s.Refresh()
 	})
-	return slices.Concat(s.jumps(), s.env.StepActions(s.at, s.missing), s.annotate(), debugger.Openers(s.env, s.at.Session), s.finders(), []ui.Action{
+	return slices.Concat(s.jumps(), s.stepActions(), s.annotate(), debugger.Openers(s.env, s.at.Session), s.watchActions(), s.searchActions(), []ui.Action{
 		follow, ui.On(keys.Browse, s.files.toggle),
 	})
+}
+
+// stepActions works on the step under the cursor. A held call is no step yet, so from its row they work on the head.
+func (s *Screen) stepActions() []ui.Action {
+	r := s.steps.current()
+	if s.heldHere() != nil {
+		if head := s.history.step(&r.lane.Session, r.lane.Steps); head != nil {
+			return s.env.StepActions(sessions.Position{Session: r.lane.Session, Step: *head}, "")
+		}
+	}
+	actions := s.env.StepActions(s.at, s.missing)
+	if r.turn.exists() && s.env.Marks() == "" {
+		return slices.Insert(actions, 0, ui.On(keys.Report, func() { s.env.ReportSteps(r.lane.Session, r.turn.first, r.turn.last) }))
+	}
+	return actions
 }
 
 func (s *Screen) annotate() []ui.Action {
@@ -190,16 +235,16 @@ func (s *Screen) annotate() []ui.Action {
 // Close implements app.Screen.
 func (s *Screen) Close() {
 	s.history.loaded = func() {}
-	for _, task := range []*ui.Task{&s.seeking, &s.watch.task, &s.search.task, &s.step.loading.Task, &s.files.loading.Task} {
+	for _, task := range []*ui.Task{&s.seeking, &s.watch.task, &s.search.task, &s.messages.task, &s.step.loading.Task, &s.files.loading.Task} {
 		task.Cancel()
 	}
 	s.files.browser.Close()
 	s.viewer.Close()
 }
 
-func stepSpan(number int) string {
-	if number == 0 {
+func stepSpan(first, last int) string {
+	if last == 0 {
 		return "at the start"
 	}
-	return fmt.Sprintf("step %d → %d", number-1, number)
+	return fmt.Sprintf("step %d → %d", first-1, last)
 }

@@ -22,6 +22,8 @@ type CodePrompt struct {
 	Languages []string
 	History   []Snippet
 	Accept    func(Snippet)
+	// Try, if set, is a second way to accept the code, with a key of its own.
+	Try func(Snippet)
 }
 
 // A text area turns tabs into spaces, which would break a Makefile, so they go in disguise.
@@ -77,24 +79,33 @@ func (c *codePrompt) Update(msg tea.Msg) {
 	case keys.Cancel.Matches(key):
 		c.desk.Dismiss()
 	case keys.Accept.Matches(key):
-		if s := c.snippet(); strings.TrimSpace(s.Code) != "" {
-			c.desk.Dismiss()
-			c.Accept(s)
-		}
+		c.hand(c.Accept)
+	case keys.TryInput.Matches(key) && c.Try != nil:
+		c.hand(c.Try)
 	case keys.NewLine.Matches(key):
 		c.area.InsertRune('\n')
 	case keys.Language.Matches(key):
 		c.given.Lang = c.Languages[(slices.Index(c.Languages, c.given.Lang)+1)%len(c.Languages)]
 	case keys.EditInput.Matches(key):
-		c.desk.Edit(TextExport("the code", FileName(c.given.Lang), c.snippet().Code), func(code string) {
-			c.set(Snippet{c.given.Lang, strings.TrimSuffix(code, "\n")})
-		})
+		code := TextExport("the code", FileName(c.given.Lang), c.snippet().Code)
+		code.Edited = func(draft Draft) {
+			c.set(Snippet{c.given.Lang, strings.TrimSuffix(draft.Text, "\n")})
+			draft.Discard()
+		}
+		c.desk.Edit(code)
 	case keys.Earlier.Matches(key) && c.area.Line() == 0 && c.recalled > 0:
 		c.recall(-1)
 	case keys.Later.Matches(key) && c.area.Line() == c.area.LineCount()-1 && c.recalled < len(c.History):
 		c.recall(1)
 	default:
 		c.area, _ = c.area.Update(msg)
+	}
+}
+
+func (c *codePrompt) hand(to func(Snippet)) {
+	if s := c.snippet(); strings.TrimSpace(s.Code) != "" {
+		c.desk.Dismiss()
+		to(s)
 	}
 }
 
@@ -117,6 +128,9 @@ func FileName(lang string) string {
 func (c *codePrompt) Draw(width, height int) ([]string, string) {
 	theme := c.desk.Theme
 	footer := c.desk.Hints(width, keys.Accept, keys.Cancel, keys.Language, keys.NewLine, keys.EditInput)
+	if c.Try != nil {
+		footer = c.desk.Hints(width, keys.Accept, keys.TryInput, keys.Cancel, keys.NewLine, keys.EditInput)
+	}
 	width = min(width, 96)
 	help := indented(theme.Muted, c.Help, width)
 	if c.lossy() {

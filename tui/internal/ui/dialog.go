@@ -23,6 +23,9 @@ func (d *Desk) Confirm(title, question, verb string, do func()) {
 	d.Choose(title, question, Choice{"y", verb, do}, Choice{"n", "cancel", func() {}})
 }
 
+// Tell shows something until it is acknowledged.
+func (d *Desk) Tell(title, text string) { d.Choose(title, text) }
+
 type dialog struct {
 	desk        *Desk
 	title, text string

@@ -108,11 +108,33 @@ func (s Stack) Len() (n int) {
 
 // Line implements Document.
 func (s Stack) Line(i int) Line {
-	for _, doc := range s {
-		if i < doc.Len() {
-			return doc.Line(i)
-		}
-		i -= doc.Len()
+	doc, i := innermost(s, i)
+	return doc.Line(i)
+}
+
+// innermost finds the document that a line belongs to, and its place there.
+func innermost(doc Document, i int) (Document, int) {
+	stack, ok := doc.(Stack)
+	if !ok {
+		return doc, i
 	}
-	return Line{}
+	for _, part := range stack {
+		if i < part.Len() {
+			return innermost(part, i)
+		}
+		i -= part.Len()
+	}
+	return Lines{{}}, 0
+}
+
+// fitAll tells every part of a document that lays itself out of its space.
+func fitAll(doc Document, view View) {
+	switch doc := doc.(type) {
+	case Fitted:
+		doc.Fit(view)
+	case Stack:
+		for _, part := range doc {
+			fitAll(part, view)
+		}
+	}
 }

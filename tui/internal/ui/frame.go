@@ -53,6 +53,11 @@ func (f *Frame) Focused() Pane { return f.Panes[min(f.focus, len(f.Panes)-1)] }
 // Focus moves the focus to a pane.
 func (f *Frame) Focus(pane Pane) { f.focus = max(slices.Index(f.Panes, pane), 0) }
 
+// Shows reports whether a pane was on the screen when that was last drawn.
+func (f *Frame) Shows(pane Pane) bool {
+	return slices.ContainsFunc(f.shown, func(slot Slot) bool { return slot.Pane == pane })
+}
+
 // Draw returns the panes as height lines of width cells.
 func (f *Frame) Draw(width, height int) []string {
 	area := image.Rect(0, 0, width, height)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -28,11 +29,19 @@ type Export struct {
 	What, Name string
 	// Write gives its bytes as they were recorded. It runs in the background.
 	Write func(io.Writer) error
+	// Edited, if set, takes over a copy that the user changed in an editor.
+	Edited func(Draft)
 }
+
+// Draft is what the user saved in an editor. Its file stays until it is discarded.
+type Draft struct{ File, Text string }
+
+// Discard deletes the draft's file.
+func (d Draft) Discard() { _ = os.RemoveAll(filepath.Dir(d.File)) } // at worst a temporary file is left
 
 // TextExport returns an Export of some text.
 func TextExport(what, name, text string) Export {
-	return Export{what, name, func(w io.Writer) error {
+	return Export{What: what, Name: name, Write: func(w io.Writer) error {
 		_, err := io.WriteString(w, text)
 		return err
 	}}
@@ -43,7 +52,7 @@ func (d *Desk) Exports(e Export) []Action {
 	return []Action{
 		On(keys.Copy, func() { d.Copy(e) }),
 		On(keys.Pager, func() { d.Page(e) }),
-		On(keys.Editor, func() { d.Edit(e, nil) }),
+		On(keys.Editor, func() { d.Edit(e) }),
 	}
 }
 
@@ -86,12 +95,29 @@ func (d *Desk) Page(e Export) {
 		safe := termtext.NewWriter(w, colour)
 		return errors.Join(raw(safe), safe.Close())
 	}
-	d.handOff(cmp.Or(pager, installed("less", " -R"), "more"), e, nil)
+	d.handOff(cmp.Or(pager, installed("less", " -R"), "more"), e, func(file string, _ [sha256.Size]byte) { Draft{File: file}.Discard() })
 }
 
-// Edit opens a copy of something in the user's editor. Edited, if set, gets what was saved.
-func (d *Desk) Edit(e Export, edited func(string)) {
-	d.handOff(cmp.Or(d.Getenv("VISUAL"), d.Getenv("EDITOR"), "vi"), e, edited)
+// Edit opens a copy of something in the user's editor. What is saved there is never thrown away unasked.
+func (d *Desk) Edit(e Export) {
+	d.handOff(cmp.Or(d.Getenv("VISUAL"), d.Getenv("EDITOR"), "vi"), e, func(file string, before [sha256.Size]byte) {
+		Start(d.Loop, new(Task), "", func(context.Context) (*Draft, error) {
+			saved, err := os.ReadFile(file)
+			if err != nil || sha256.Sum256(saved) == before {
+				Draft{File: file}.Discard()
+				return nil, err
+			}
+			return &Draft{file, string(saved)}, nil
+		}, OrFail(d.Loop, func(draft *Draft) {
+			switch {
+			case draft == nil:
+			case e.Edited != nil:
+				e.Edited(*draft)
+			default:
+				d.Say("That was a copy, kept as " + file)
+			}
+		}))
+	})
 }
 
 func installed(program, arguments string) string {
@@ -101,25 +127,22 @@ func installed(program, arguments string) string {
 	return program + arguments
 }
 
-// handOff gives the terminal to a program, which gets a temporary file.
-func (d *Desk) handOff(program string, e Export, edited func(string)) {
+// handOff gives the terminal to a program, which gets a temporary file. If that ends well, done gets the file, and its hash from before.
+func (d *Desk) handOff(program string, e Export, done func(file string, before [sha256.Size]byte)) {
+	hash := sha256.New()
 	Start(d.Loop, new(Task), "Writing a copy", func(ctx context.Context) (string, error) {
-		return writeCopy(ctx, e)
+		return writeCopy(ctx, e, hash)
 	}, OrFail(d.Loop, func(file string) {
 		// The setting may have arguments, so a shell splits it. The file's name is only ever $1.
 		command := exec.Command("sh", "-c", program+` "$1"`, "sh", file)
 		d.Loop.Command(tea.ExecProcess(command, func(err error) tea.Msg {
-			var saved []byte
-			if err == nil && edited != nil {
-				saved, err = os.ReadFile(file)
-			}
-			err = errors.Join(err, os.RemoveAll(filepath.Dir(file)))
 			return Callback(func() {
 				if err != nil {
+					Draft{File: file}.Discard()
 					d.Fail(fmt.Errorf("run %s: %w", program, err))
-				} else if edited != nil {
-					edited(string(saved))
+					return
 				}
+				done(file, [sha256.Size]byte(hash.Sum(nil)))
 			})
 		}))
 	}))
@@ -127,7 +150,7 @@ func (d *Desk) handOff(program string, e Export, edited func(string)) {
 
 var unusual = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
 
-func writeCopy(ctx context.Context, e Export) (name string, err error) {
+func writeCopy(ctx context.Context, e Export, hash io.Writer) (name string, err error) {
 	dir, err := os.MkdirTemp("", "stepwind-")
 	if err != nil {
 		return "", err
@@ -136,7 +159,7 @@ func writeCopy(ctx context.Context, e Export) (name string, err error) {
 	base := unusual.ReplaceAllString(path.Base(e.Name), "_")
 	file, err := os.Create(filepath.Join(dir, "copy-"+base[max(len(base)-100, 0):]))
 	if err == nil {
-		err = errors.Join(e.Write(cancellable{ctx, file}), file.Close())
+		err = errors.Join(e.Write(cancellable{ctx, io.MultiWriter(file, hash)}), file.Close())
 	}
 	if err != nil {
 		return "", errors.Join(err, os.RemoveAll(dir))

@@ -10,9 +10,12 @@ import (
 	"github.com/stepwind/stepwind/tui/internal/keys"
 )
 
-// Help opens a menu of actions, in the order of the key table.
-func (d *Desk) Help(actions []Action) {
-	h := &help{desk: d}
+// menuWidth fits the longest line of help.
+const menuWidth = 92
+
+// Help opens a menu of actions, in the order of the key table. Searching in it calls find.
+func (d *Desk) Help(actions []Action, find func()) {
+	h := &help{desk: d, find: find}
 	section := ""
 	for _, binding := range keys.All() {
 		i := slices.IndexFunc(actions, func(a Action) bool { return a.Binding == binding })
@@ -31,6 +34,7 @@ func (d *Desk) Help(actions []Action) {
 
 type help struct {
 	desk *Desk
+	find func()
 	rows []helpRow
 	list List
 }
@@ -54,6 +58,9 @@ func (h *help) press(key string) {
 	switch {
 	case keys.Cancel.Matches(key) || keys.Help.Matches(key) || keys.Quit.Matches(key):
 		h.desk.Dismiss()
+	case keys.Search.Matches(key) || keys.Palette.Matches(key):
+		h.desk.Dismiss()
+		h.find()
 	case keys.Accept.Matches(key):
 		h.desk.Dismiss()
 		h.desk.Perform(h.rows[before].action)
@@ -74,24 +81,32 @@ func (h *help) press(key string) {
 
 func (h *help) Draw(width, height int) ([]string, string) {
 	theme := h.desk.Theme
-	footer := " " + h.desk.hint(keys.Accept.String(), "do it") + "  " + h.desk.hint(keys.Cancel.String(), "close")
-	if why := h.rows[h.list.Cursor()].action.Refusal; why != "" {
-		footer = " " + theme.Warn.Paint("! "+termtext.Line(why))
-	}
-	width, height = min(width, 82), min(height, len(h.rows)+2)
+	footer := h.desk.menuFooter(h.rows[h.list.Cursor()].action, h.desk.hint(keys.Search.String(), "find by name"))
+	width, height = min(width, menuWidth), min(height, len(h.rows)+2)
 	box := Box{Title: "Keys"}
 	h.list.Fill(&box, theme, width-2, height-2, true, func(i, _ int) string {
 		row := h.rows[i]
 		if row.heading != "" {
 			return Bold.Paint(row.heading)
 		}
-		labels := termtext.Pad(" "+strings.Join(row.action.Binding.Labels(), " "), 15)
-		if row.action.Refusal != "" {
-			return theme.Muted.Paint(labels + "(" + row.action.Binding.Help + ")")
-		}
-		return theme.Accent.Paint(labels) + row.action.Binding.Help
+		return menuRow(theme, row.action)
 	})
 	return theme.Enclose(box, width, height, true), footer
+}
+
+func menuRow(theme *Theme, action Action) string {
+	labels := termtext.Pad(" "+strings.Join(action.Binding.Labels(), " "), 15)
+	if action.Refusal != "" {
+		return theme.Muted.Paint(labels + "(" + action.Binding.Help + ")")
+	}
+	return theme.Accent.Paint(labels) + action.Binding.Help
+}
+
+func (d *Desk) menuFooter(selected Action, more string) string {
+	if selected.Refusal != "" {
+		return " " + d.Theme.Warn.Paint("! "+termtext.Line(selected.Refusal))
+	}
+	return " " + Join("  ", d.hint(keys.Accept.String(), "do it"), more, d.hint(keys.Cancel.String(), "close"))
 }
 
 // WheelRows returns how far a turn of the wheel scrolls.

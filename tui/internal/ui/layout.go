@@ -1,6 +1,7 @@
 package ui
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
@@ -143,6 +144,8 @@ func widest(lines []string) (width int) {
 	return width
 }
 
+var anyInk = regexp.MustCompile(`\x1b\[[0-9;:]*m`)
+
 // Lay draws a box over the middle of a screen, and fades the rest to an ink.
 func Lay(screen, box []string, width int, faded Ink) {
 	if len(box) == 0 {
@@ -151,7 +154,8 @@ func Lay(screen, box []string, width int, faded Ink) {
 	top, wide := max((len(screen)-len(box))*2/5, 0), widest(box)
 	left := max((width-wide)/2, 0)
 	for y, line := range screen {
-		line = ansi.Strip(line)
+		// Taking the inks out instead could join two characters into one of another width.
+		line = anyInk.ReplaceAllLiteralString(line, "\x1b["+string(faded)+"m")
 		if y < top || y >= top+len(box) {
 			screen[y] = faded.Paint(line)
 			continue

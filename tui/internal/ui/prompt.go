@@ -20,14 +20,16 @@ type Prompt struct {
 }
 
 // Ask opens a prompt.
-func (d *Desk) Ask(p Prompt) {
+func (d *Desk) Ask(p Prompt) { d.Raise(&prompt{Prompt: p, desk: d, input: newInput(p.Value)}) }
+
+func newInput(value string) textinput.Model {
 	input := textinput.New()
 	input.Prompt, input.CharLimit = "", 4096
 	input.KeyMap.Paste.SetEnabled(false) // it would run a clipboard helper; terminals paste by themselves
 	input.SetStyles(textinput.Styles{})
-	input.SetValue(p.Value)
+	input.SetValue(value)
 	input.Focus()
-	d.Raise(&prompt{Prompt: p, desk: d, input: input})
+	return input
 }
 
 type prompt struct {
@@ -61,11 +63,11 @@ func (p *prompt) Update(msg tea.Msg) {
 func (p *prompt) Draw(width, height int) ([]string, string) {
 	theme := p.desk.Theme
 	if p.Inline {
-		return nil, " " + theme.Accent.And(Bold).Paint(p.Title) + p.field(width-termtext.Width(p.Title)-1)
+		return nil, " " + theme.Accent.And(Bold).Paint(p.Title) + inputView(&p.input, width-termtext.Width(p.Title)-1)
 	}
 	footer := p.desk.Hints(width, keys.Accept, keys.Cancel)
 	width = min(width, 68)
-	lines := []string{theme.Accent.Paint(" › ") + p.field(width-5)}
+	lines := []string{theme.Accent.Paint(" › ") + inputView(&p.input, width-5)}
 	if p.problem != nil {
 		lines = append(lines, indented(theme.Bad, p.problem.Error(), width)...)
 	} else {
@@ -74,10 +76,10 @@ func (p *prompt) Draw(width, height int) ([]string, string) {
 	return theme.Enclose(Box{Title: termtext.Line(p.Title), Lines: lines}, width, min(len(lines)+2, height), true), footer
 }
 
-func (p *prompt) field(width int) string {
-	if width = max(width-2, 1); p.input.Width() != width {
-		p.input.SetWidth(width)
-		p.input.SetCursor(p.input.Position())
+func inputView(input *textinput.Model, width int) string {
+	if width = max(width-2, 1); input.Width() != width {
+		input.SetWidth(width)
+		input.SetCursor(input.Position())
 	}
-	return p.input.View()
+	return input.View()
 }

@@ -2,7 +2,6 @@ package ui
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/charmbracelet/x/ansi"
@@ -25,11 +24,9 @@ type Text struct {
 	shift         int
 	width, height int
 
-	// emphasis is highlighted while the user has no query here.
-	emphasis Query
-	query    Query
-	matches  []int
-	match    int
+	// revealed is a line to bring into view, once the size of the view is known.
+	revealed *int
+	search
 }
 
 // spot is a row on screen: a line, and which of the rows that it wraps to.
@@ -46,7 +43,7 @@ func NewText(desk *Desk) *Text {
 
 // Show starts on another document.
 func (t *Text) Show(doc Document) {
-	t.top, t.shift, t.Tail = spot{}, 0, false
+	t.top, t.shift, t.Tail, t.revealed, t.landed = spot{}, 0, false, nil, false
 	t.Update(doc)
 }
 
@@ -55,6 +52,9 @@ func (t *Text) Update(doc Document) {
 	t.doc, t.matches = doc, nil
 	t.fit(t.width+2, t.height)
 }
+
+// Len returns the number of lines in the document.
+func (t *Text) Len() int { return t.doc.Len() }
 
 // Height returns the rows that the document needs at a width, up to a limit.
 func (t *Text) Height(width, limit int) (rows int) {
@@ -68,46 +68,65 @@ func (t *Text) Height(width, limit int) (rows int) {
 // Fill puts the rows in view into a box.
 func (t *Text) Fill(box *Box, width, height int) {
 	t.fit(width, height)
+	t.scrollToRevealed()
 	end := t.end()
 	if t.Tail || t.top.after(end) {
 		t.top = end
 	}
 	at := t.top
 	for ; at.line < t.doc.Len() && len(box.Lines) < height; at = (spot{at.line + 1, 0}) {
-		rows := t.rows(at.line)
-		for _, row := range rows[min(at.row, len(rows)-1):] {
-			box.Lines = append(box.Lines, " "+row)
+		rows, marked := t.rows(at.line), -1
+		if t.landed && at.line == t.current && slices.Contains(t.matchingLines(), at.line) {
+			marked = t.matchingRow(rows)
+		}
+		for n := min(at.row, len(rows)-1); n < len(rows); n++ {
+			margin := " "
+			if n == marked {
+				margin = t.desk.Theme.Warn.Paint("▶")
+			}
+			box.Lines = append(box.Lines, margin+rows[n])
 		}
 	}
 	if end != (spot{}) {
 		shown := max(at.line-t.top.line, 1)
 		box.Scroll = Scroll{t.top.line, shown, max(end.line, 1) + shown}
 	}
-	if !t.query.Empty() {
-		box.Foot = t.desk.Theme.Warn.Paint("/" + t.query.String())
-		if len(t.matches) > 0 {
-			box.Foot += fmt.Sprintf(" %d of %d", t.match+1, len(t.matches))
+	box.Foot = cmp.Or(t.searchFoot(), box.Foot)
+}
+
+// Reveal brings a line into view, with what leads up to it and what follows.
+func (t *Text) Reveal(line int) { t.revealed, t.Tail = &line, false }
+
+// Scrolled reports whether the start of the document is out of view.
+func (t *Text) Scrolled() bool { return t.top != spot{} }
+
+func (t *Text) scrollToRevealed() {
+	if t.revealed != nil && *t.revealed < t.doc.Len() {
+		at := spot{line: *t.revealed}
+		at.row = t.matchingRow(t.rows(at.line))
+		if t.top.after(at) || at.after(t.move(t.top, t.height*2/3)) {
+			t.top = t.move(at, -t.height/2)
 		}
 	}
+	t.revealed = nil
 }
 
 func (t *Text) fit(width, height int) {
 	t.width, t.height = max(width-2, 1), height
-	if fitted, ok := t.doc.(Fitted); ok {
-		fitted.Fit(View{t.width, height, t.shift, t.Wrapped && t.shift == 0})
-	}
+	fitAll(t.doc, View{t.width, height, t.shift, t.Wrapped && t.shift == 0})
 }
 
 // rows returns one line as it is drawn.
 func (t *Text) rows(i int) []string {
-	if fitted, ok := t.doc.(Fitted); ok {
+	doc, i := innermost(t.doc, i)
+	if fitted, ok := doc.(Fitted); ok {
 		rows := fitted.Rows(i)
 		for n, row := range rows {
 			rows[n] = t.highlight(row)
 		}
 		return rows
 	}
-	line := t.doc.Line(i)
+	line := doc.Line(i)
 	text := t.highlight(line.Text)
 	indent := termtext.Width(line.Gutter)
 	if line.Flow == Rigid || line.Flow == Code && (!t.Wrapped || t.shift > 0) {
@@ -128,13 +147,6 @@ func (t *Text) rows(i int) []string {
 		}
 	}
 	return rows
-}
-
-// Emphasise highlights the matches of a search made elsewhere.
-func (t *Text) Emphasise(query Query) { t.emphasis = query }
-
-func (t *Text) highlight(text string) string {
-	return cmp.Or(t.query, t.emphasis).Highlight(text, t.desk.Theme.Match)
 }
 
 // move returns the spot so many rows from another, within the document.
@@ -171,50 +183,9 @@ func (t *Text) Click(int) {}
 // Actions returns the keys that scroll and search.
 func (t *Text) Actions() []Action {
 	const sideways = 8
-	actions := append(movement(t.height, t.Scroll, func() { t.top, t.Tail = spot{}, false }, func() { t.Tail = true }),
+	return append(append(movement(t.height, t.Scroll, func() { t.top, t.Tail = spot{}, false }, func() { t.Tail = true }),
 		On(keys.Left, func() { t.shift = max(t.shift-sideways, 0) }),
 		On(keys.Right, func() { t.shift = min(t.shift+sideways, maxLineWidth) }),
 		On(keys.Wrap, func() { t.Wrapped, t.shift = !t.Wrapped, 0 }),
-		On(keys.Search, func() {
-			t.desk.Ask(Prompt{Title: "/", Inline: true, Accept: func(text string) error {
-				t.query, t.matches = NewQuery(text), nil
-				t.seek(1)
-				return nil
-			}})
-		}))
-	if !t.query.Empty() {
-		actions = append(actions,
-			On(keys.NextMatch, func() { t.seek(1) }),
-			On(keys.PreviousMatch, func() { t.seek(-1) }),
-			On(keys.Back, func() { t.query, t.matches = Query{}, nil }))
-	}
-	return actions
-}
-
-// seek shows the next or previous line that matches, going round at the ends.
-func (t *Text) seek(direction int) {
-	if t.query.Empty() {
-		return
-	}
-	if t.matches == nil {
-		t.findMatches()
-		t.match, _ = slices.BinarySearch(t.matches, t.top.line)
-		t.match -= max(direction, 0)
-	}
-	if len(t.matches) == 0 {
-		t.desk.Refuse("Nothing here matches " + t.query.String())
-		return
-	}
-	t.match = (t.match + direction + len(t.matches)) % len(t.matches)
-	at := spot{line: t.matches[t.match]}
-	at.row = max(slices.IndexFunc(t.rows(at.line), t.query.InPainted), 0)
-	t.top, t.Tail = t.move(at, -t.height/3), false
-}
-
-func (t *Text) findMatches() {
-	for i := range t.doc.Len() {
-		if t.query.InPainted(t.doc.Line(i).Text) {
-			t.matches = append(t.matches, i)
-		}
-	}
+	), t.searchActions()...)
 }

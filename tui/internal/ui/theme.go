@@ -118,7 +118,7 @@ func underlay(background Ink, text string) string {
 }
 
 var asciiGlyphs = strings.NewReplacer(strings.Fields(
-	`─ - │ | ╭ + ╮ + ╰ + ╯ + ├ | ┼ + ━ = ┃ | ┏ + ┓ + ┗ + ┛ + ▌ > ▐ # ● o ○ o ◆ * ◉ @ ✓ v ✗ x ▸ > ▾ v ▶ > … ~ · . › > → > ← < ↑ ^ ↓ v ≠ ! ≈ ~ ✎ % ⚑ ! • * ↵ \ ⇥ > ▀ # ⠋ - ⠙ \ ⠹ | ⠸ / ⠼ - ⠴ \ ⠦ | ⠧ / ⠇ - ⠏ /`)...)
+	`─ - │ | ╭ + ╮ + ╰ + ╯ + ├ | ┼ + ━ = ┃ | ┏ + ┓ + ┗ + ┛ + ▌ > ▐ # ● o ○ o ◆ * ◉ @ ✓ v ✗ x ▸ > ▾ v ▶ > ▲ ^ … ~ · . › > » > → > ← < ↑ ^ ↓ v ≠ ! ≈ ~ ✎ % ⚑ ! • * ↵ \ ⇥ > ▀ # ⠋ - ⠙ \ ⠹ | ⠸ / ⠼ - ⠴ \ ⠦ | ⠧ / ⠇ - ⠏ /`)...)
 
 // ASCII redraws a frame for terminals that lack our symbols or draw them wide.
 func ASCII(frame string) string { return asciiGlyphs.Replace(frame) }
