@@ -23,8 +23,12 @@ type rule struct {
 type class [256]bool
 
 func alphanumericAnd(others string) *class {
+	return classOf("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789" + others)
+}
+
+func classOf(members string) *class {
 	var c class
-	for _, b := range []byte("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789" + others) {
+	for _, b := range []byte(members) {
 		c[b] = true
 	}
 	return &c
@@ -48,37 +52,68 @@ var (
 	anyToken = alphanumericAnd("-_.+/=")
 	userInfo = alphanumericAnd("-_.~%+=!")
 	keyBody  = alphanumericAnd("+/= \t\r\n\\")
+
+	hexadecimal = classOf("0123456789abcdefABCDEF")
+	webhookPath = alphanumericAnd("-_@/")
+	unreserved  = alphanumericAnd("-_.~")
 )
 
 func credentialRules() []rule {
 	const long = maxCredential
 	return slices.Concat(
 		tokens("AWS access key", plain, 16, 16, "AKIA", "ASIA"),
+		tokens("AWS Bedrock key", base64ed, 100, long, "ABSK", "bedrock-api-key-"),
+		tokens("Alibaba Cloud access key", plain, 20, 20, "LTAI"),
 		tokens("Google API key", urlSafe, 35, 35, "AIza"),
 		tokens("Google OAuth token", dotted, 28, long, "ya29.", "GOCSPX-"),
-		tokens("DigitalOcean token", plain, 64, 64, "dop_v1_", "doo_v1_"),
+		tokens("DigitalOcean token", plain, 64, 64, "dop_v1_", "doo_v1_", "dor_v1_"),
+		tokens("Heroku key", urlSafe, 58, 255, "HRKU-"),
+		tokens("Fly.io token", urlSafe, 43, 43, "fo1_"),
+		tokens("Fly.io token", base64ed, 100, long, "fm1a_", "fm1r_", "fm2_"),
+		tokens("Databricks token", hexadecimal, 32, 32, "dapi"),
+		tokens("PlanetScale token", urlSafe, 32, 64, "pscale_tkn_", "pscale_pw_", "pscale_oauth_"),
+		tokens("OpenShift token", urlSafe, 43, 43, "sha256~"),
+		tokens("Pulumi token", hexadecimal, 40, 40, "pul-"),
+		tokens("Doppler token", dotted, 40, 255, "dp.pt.", "dp.st."),
+		tokens("1Password token", opaque, 250, long, "ops_eyJ"),
 		tokens("GitHub token", plain, 30, 255, "ghp_", "gho_", "ghu_", "ghs_", "ghr_"),
 		tokens("GitHub token", urlSafe, 50, 255, "github_pat_"),
-		tokens("GitLab token", urlSafe, 20, 255, "glpat-", "glrt-", "gldt-"),
-		tokens("Slack token", urlSafe, 20, 255, "xoxb-", "xoxp-", "xoxa-", "xoxr-", "xoxs-", "xapp-1-"),
-		tokens("Slack webhook", base64ed, 40, 255, "hooks.slack.com/services/"),
-		tokens("Stripe key", plain, 20, 255, "sk_live_", "rk_live_"),
+		tokens("GitLab token", urlSafe, 20, 320, "glpat-", "glrt-", "gldt-", "glcbt-", "glptt-", "gloas-", "glsoat-", "glagent-", "GR1348941"),
+		tokens("Slack token", urlSafe, 20, 255, "xoxb-", "xoxp-", "xoxa-", "xoxr-", "xoxs-", "xoxe-", "xapp-1-"),
+		tokens("Slack webhook", base64ed, 40, 255, "hooks.slack.com/services/", "hooks.slack.com/workflows/", "hooks.slack.com/triggers/"),
+		tokens("Teams webhook", webhookPath, 100, 512, "webhook.office.com/webhookb2/"),
+		tokens("Atlassian token", opaque, 180, 255, "ATATT3"),
+		tokens("Linear key", plain, 40, 40, "lin_api_"),
+		tokens("Notion token", plain, 46, 46, "ntn_"),
+		tokens("Postman key", urlSafe, 59, 59, "PMAK-"),
+		tokens("Grafana token", base64ed, 32, 512, "glc_", "eyJrIjoi"),
+		tokens("Grafana token", urlSafe, 41, 41, "glsa_"),
+		tokens("Sentry token", opaque, 64, 512, "sntrys_", "sntryu_"),
+		tokens("New Relic key", plain, 27, 27, "NRAK-"),
+		tokens("Shopify token", hexadecimal, 32, 32, "shpat_", "shpca_", "shppa_", "shpss_"),
+		tokens("Square token", urlSafe, 22, 60, "sq0atp-", "sq0csp-"),
+		tokens("Stripe key", plain, 20, 255, "sk_live_", "rk_live_", "sk_prod_", "rk_prod_"),
 		tokens("SendGrid key", dotted, 66, 66, "SG."),
 		tokens("Anthropic key", urlSafe, 20, 255, "sk-ant-"),
 		tokens("OpenAI key", urlSafe, 20, 255, "sk-proj-", "sk-svcacct-", "sk-admin-"),
-		tokens("API key", plain, 32, 255, "sk-", "sk-or-v1-", "gsk_", "xai-"),
-		tokens("Hugging Face token", plain, 34, 40, "hf_"),
+		tokens("API key", plain, 32, 255, "sk-", "sk-or-v1-", "gsk_", "xai-", "pplx-"),
+		tokens("Hugging Face token", plain, 34, 40, "hf_", "api_org_"),
 		tokens("npm token", plain, 36, 36, "npm_"),
 		tokens("PyPI token", urlSafe, 50, long, "pypi-Ag"),
-		tokens("Vault token", urlSafe, 24, long, "hvs."),
+		tokens("RubyGems key", hexadecimal, 48, 48, "rubygems_"),
+		tokens("Artifactory key", plain, 69, 69, "AKCp"),
+		tokens("Vault token", urlSafe, 24, long, "hvs.", "hvb."),
+		tokens("Terraform token", urlSafe, 60, 90, "atlasv1."),
 		tokens("private key", plain, 58, 58, "AGE-SECRET-KEY-1"),
 		settings("AWS secret key", base64ed, 40, "secret_access_key", "SECRET_ACCESS_KEY", "ecretAccessKey"),
 		settings("Azure storage key", base64ed, 80, "AccountKey"),
 		settings("bearer token", anyToken, 24, "Bearer"),
-		settings("key or password", opaque, 20, "API_KEY", "_TOKEN", "_SECRET", "SECRET_KEY", "PASSWORD", "_authToken"),
+		settings("key or password", opaque, 20, "API_KEY", "_TOKEN", "_SECRET", "SECRET_KEY", "PASSWORD", "_authToken", "api_key", "apiKey", "client_secret", "clientSecret"),
 		[]rule{
 			{anchor: "PRIVATE KEY", kind: "private key", find: privateKey},
 			{anchor: "eyJ", kind: "JSON web token", find: webToken, rest: dotted},
+			{anchor: "8Q~", kind: "Azure client secret", find: azureSecret},
+			{anchor: "7Q~", kind: "Azure client secret", find: azureSecret},
 			{anchor: "://", kind: "password in a URL", find: urlPassword},
 		},
 	)
@@ -168,6 +203,16 @@ func webToken(text []byte, at, after int) (int, int) {
 
 // sampleClaims begins the token that documentation everywhere shows: its subject is 1234567890.
 const sampleClaims = ".eyJzdWIiOiIxMjM0NTY3ODkw"
+
+// azureSecret has its mark after its first three characters.
+func azureSecret(text []byte, at, after int) (int, int) {
+	const before, shortest, longest = 3, 31, 34
+	end := unreserved.end(text, after)
+	if at < before || unreserved.end(text, at-before) != end || !startsWord(text, at-before) || end-after < shortest || end-after > longest || isPlaceholder(text[after:end]) {
+		return 0, 0
+	}
+	return after, end
+}
 
 func urlPassword(text []byte, _, after int) (int, int) {
 	const shortest = 12

@@ -29,6 +29,19 @@ func TestCredentialsAreMasked(t *testing.T) {
 		{"Anthropic key", "sk-" + "ant-", "api03-" + madeUp(90), ""},
 		{"API key", "'sk" + "-", madeUp(48), "'"},
 		{"Slack token", "xox" + "b-", "1-2-" + madeUp(24), ""},
+		{"AWS Bedrock key", "AB" + "SK", madeUp(120), "\n"},
+		{"Alibaba Cloud access key", "LT" + "AI", madeUp(20), ""},
+		{"Azure client secret", "password=abc8" + "Q~", "-" + madeUp(33), "\n"},
+		{"Databricks token", "token = da" + "pi", strings.Repeat("4d", 16), "-2"},
+		{"GitLab token", "glc" + "bt-", "64_" + madeUp(20), ""},
+		{"Grafana token", "eyJr" + "Ijoi", madeUp(80) + "==", ""},
+		{"Teams webhook", "https://team.webhook.office.com/" + "webhookb2/", madeUp(36) + "@" + madeUp(36) + "/IncomingWebhook/" + madeUp(32), `"`},
+		{"Terraform token", madeUp(14) + ".atlas" + "v1.", madeUp(67), `"`},
+		{"Atlassian token", "ATA" + "TT3", madeUp(177) + "=" + madeUp(8), ""},
+		{"1Password token", "ops_" + "eyJ", madeUp(600), ""},
+		{"Shopify token", "shp" + "at_", strings.Repeat("4d", 16), ""},
+		{"OpenShift token", "--token=sha256" + "~", madeUp(43), " "},
+		{"key or password", `{"client_secret": "`, madeUp(32), `"}`},
 		{"bearer token", "Authorization: Bearer ", madeUp(30), "\r\n"},
 		{"key or password", `export DEPLOY_TOKEN="`, madeUp(24), `"`},
 		{"password in a URL", "postgres://app:", madeUp(14), "@db/app"},
@@ -50,6 +63,7 @@ func TestOrdinaryTextIsLeftAlone(t *testing.T) {
 		"if pem.startswith('" + sessionstest.KeyFence("BEGIN") + "'):\n    return load_the_private_key_from_its_text_at_last(pem)",
 		"API_KEY = os.environ_get_with_default", "GITHUB_TOKEN: ${{ secrets.GITHUB_TOKEN }}", "https://user:password@host", "http://localhost:8080/a@b",
 		"Bearer authentication_is_described_in_rfc6750", "eyJ", "eyJa.eyJ", "://a:", "PRIVATE KEY",
+		"api_key = settings.load_the_key_from_vault", "adapi" + strings.Repeat("4d", 16), "glc_context_create_with_the_default_attributes", "8Q~", "fo1_",
 	} {
 		require.Equal(t, text, secret.Mask(text))
 	}
