@@ -2,6 +2,7 @@ package bucket
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -11,12 +12,15 @@ import (
 	"iter"
 	"math/rand/v2"
 	"net/http"
+	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
 
 	"github.com/stepwind/stepwind/sessions/object"
 )
@@ -33,10 +37,13 @@ const (
 type s3 struct {
 	settings
 	notice func(string)
-	// connect looks for credentials, which can take a request of its own.
-	connect func() (*minio.Core, error)
-	// anonymous is set by connect.
-	anonymous bool
+	// keys looks for credentials, which can take a request of its own.
+	keys func() (*credentials.Credentials, error)
+
+	mu sync.Mutex
+	// client signs for clientRegion, which a server may have corrected.
+	client       *minio.Core
+	clientRegion string
 }
 
 func openS3(address string, notice func(string)) (Bucket, error) {
@@ -44,22 +51,37 @@ func openS3(address string, notice func(string)) (Bucket, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &s3{settings: found, notice: notice}
-	b.connect = sync.OnceValues(func() (*minio.Core, error) {
-		keys, err := b.source().credentials()
-		if err != nil {
-			return nil, err
-		}
-		b.anonymous = keys == nil
+	return &s3{settings: found, notice: notice, keys: sync.OnceValues(found.credentials), clientRegion: found.region}, nil
+}
+
+// connect returns the client and the region that it signs for. A region that is not empty replaces that one.
+func (b *s3) connect(region string) (_ *minio.Core, _ string, err error) {
+	keys, err := b.keys()
+	if err != nil {
+		return nil, "", err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	region = cmp.Or(region, b.clientRegion)
+	if b.client == nil || region != b.clientRegion {
+		endpoint := cmp.Or(b.endpoint, &url.URL{Scheme: "https", Host: "s3.amazonaws.com"})
 		// The client's own retries would not cover a reply that breaks off.
-		options := &minio.Options{Creds: keys, Secure: true, Region: b.region, MaxRetries: 1}
-		if b.endpoint == nil {
-			return minio.NewCore("s3.amazonaws.com", options)
-		}
-		options.Secure = b.endpoint.Scheme == "https"
-		return minio.NewCore(b.endpoint.Host, options)
-	})
-	return b, nil
+		b.client, err = minio.NewCore(endpoint.Host, &minio.Options{Creds: keys, Secure: endpoint.Scheme == "https", Region: region, MaxRetries: 1})
+		b.clientRegion = region
+	}
+	return b.client, region, err
+}
+
+var regionName = regexp.MustCompile(`^[a-z0-9-]{1,64}$`)
+
+// bucketRegion returns the region that a refusal says the bucket is in, if it is about that.
+// The user's default region says where they usually work, and not where this bucket is.
+func bucketRegion(err error) string {
+	reply := minio.ToErrorResponse(err)
+	if reply.StatusCode >= http.StatusMultipleChoices && reply.StatusCode <= http.StatusBadRequest && regionName.MatchString(reply.Region) {
+		return reply.Region
+	}
+	return ""
 }
 
 func (b *s3) Read(ctx context.Context, key string, offset, length int64) (data []byte, err error) {
@@ -152,7 +174,7 @@ func (b *s3) page(ctx context.Context, prefix, after string) (page []File, err e
 }
 
 func (b *s3) retry(ctx context.Context, what string, request func(context.Context, *minio.Core) error) error {
-	client, err := b.connect()
+	client, region, err := b.connect("")
 	if err != nil {
 		return err
 	}
@@ -160,11 +182,16 @@ func (b *s3) retry(ctx context.Context, what string, request func(context.Contex
 		limited, cancel := context.WithTimeout(ctx, attemptLimit)
 		err := request(limited, client)
 		cancel()
-		switch {
+		switch actual := bucketRegion(err); {
 		case err == nil:
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()
+		case actual != "" && actual != region && attempt < attempts:
+			if client, region, err = b.connect(actual); err != nil {
+				return err
+			}
+			continue
 		case !passing(err) || attempt == attempts:
 			return fmt.Errorf("%s: %w", what, b.explain(err))
 		case attempt == 1:
@@ -190,14 +217,17 @@ func passing(err error) bool {
 }
 
 func (b *s3) explain(err error) error {
+	keys, _ := b.keys() // a request has been sent, so this has not failed
 	switch reply := minio.ToErrorResponse(err); {
+	case reply.StatusCode == http.StatusMovedPermanently:
+		return fmt.Errorf("the bucket is in another region, which ?region=NAME after its address can name: %w", err)
 	case reply.Code == "NoSuchBucket":
 		return fmt.Errorf("there is no bucket named %s: create it first", b.bucket)
 	case reply.StatusCode == http.StatusNotFound:
 		return fs.ErrNotExist
 	case reply.StatusCode == http.StatusPreconditionFailed:
 		return fs.ErrExist
-	case reply.StatusCode == http.StatusForbidden && b.anonymous:
+	case reply.StatusCode == http.StatusForbidden && keys == nil:
 		return errors.New("access is denied, and no credentials were found: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE")
 	case reply.StatusCode == http.StatusForbidden:
 		return fmt.Errorf("the server refuses these credentials: %w", err)

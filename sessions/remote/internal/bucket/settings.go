@@ -2,14 +2,16 @@ package bucket
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
+	"context"
+	"errors"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
+	"time"
 
-	"github.com/go-ini/ini"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/smithy-go/logging"
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 
 	"github.com/stepwind/stepwind/sessions"
@@ -20,9 +22,10 @@ type settings struct {
 	bucket, prefix, region string
 	// endpoint is nil for AWS itself.
 	endpoint *url.URL
-	// profile is empty unless the user chose one, and values is what the files say of it or of the default.
+	// profile is empty unless the user chose one.
 	profile string
-	values  map[string]string
+	// provider has been chosen, but not yet asked.
+	provider aws.CredentialsProvider
 }
 
 func readSettings(address string) (s settings, err error) {
@@ -46,17 +49,12 @@ func readSettings(address string) (s settings, err error) {
 			return s, invalidf("a bucket's address takes endpoint, region and profile, but not %q", key)
 		}
 	}
-	if s.profile = query.Get("profile"); s.profile == "" && !keysInEnvironment() {
-		s.profile = os.Getenv("AWS_PROFILE")
-	}
-	if s.values, err = readProfile(cmp.Or(s.profile, os.Getenv("AWS_PROFILE"), "default")); err != nil {
+	s.profile, s.region = query.Get("profile"), query.Get("region")
+	endpoint, err := s.loadAWS()
+	if err != nil {
 		return s, err
 	}
-	if s.profile != "" && s.values == nil {
-		return s, invalidf("AWS's config and credentials files have no profile named %q", s.profile)
-	}
-	s.region = cmp.Or(query.Get("region"), os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), s.values["region"])
-	endpoint := cmp.Or(query.Get("endpoint"), os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL"), s.values["endpoint_url"])
+	endpoint = cmp.Or(query.Get("endpoint"), endpoint)
 	if endpoint == "" {
 		return s, nil
 	}
@@ -83,27 +81,37 @@ func (s settings) Address() string {
 	return (&url.URL{Scheme: "s3", Host: s.bucket, Path: strings.TrimSuffix("/"+s.prefix, "/"), RawQuery: readable}).String()
 }
 
-// readProfile merges a profile's sections of the config and credentials files. It returns nil if neither has one.
-func readProfile(name string) (values map[string]string, err error) {
-	home, _ := os.UserHomeDir() // with none there are no such files
-	for _, source := range []struct{ variable, file, section string }{
-		{"AWS_CONFIG_FILE", "config", name},
-		{"AWS_CONFIG_FILE", "config", "profile " + name},
-		{"AWS_SHARED_CREDENTIALS_FILE", "credentials", name},
-	} {
-		path := cmp.Or(os.Getenv(source.variable), filepath.Join("/", home, ".aws", source.file))
-		file, err := ini.LoadSources(ini.LoadOptions{Loose: true, AllowNestedValues: true, SkipUnrecognizableLines: true, IgnoreInlineComment: true}, path)
-		if err != nil {
-			return nil, fmt.Errorf("read %s: %w", path, err)
-		}
-		if section, err := file.GetSection(source.section); err == nil {
-			if values == nil {
-				values = map[string]string{}
-			}
-			maps.Copy(values, section.KeysHash())
+// awsClient makes the requests for credentials. It is nil, for the SDK's own, except in tests.
+var awsClient config.HTTPClient
+
+// loadAWS fills in what the address left open from AWS's variables and files, and returns their endpoint. It sends nothing.
+func (s *settings) loadAWS() (endpoint string, err error) {
+	ctx := context.Background()
+	if os.Getenv("AWS_ACCESS_KEY_ID") == "" || os.Getenv("AWS_SECRET_ACCESS_KEY") == "" {
+		s.profile = cmp.Or(s.profile, os.Getenv("AWS_PROFILE"))
+	}
+	loaded, err := config.LoadDefaultConfig(ctx,
+		config.WithSharedConfigProfile(s.profile), config.WithRegion(s.region), config.WithLogger(logging.Nop{}), config.WithHTTPClient(awsClient),
+		config.WithDefaultRegion("us-east-1"),             // assuming a role needs one
+		config.WithDefaultsMode(aws.DefaultsModeStandard), // "auto" would ask the instance where it is
+		config.WithCredentialsCacheOptions(func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = time.Minute }))
+	if absent, ok := errors.AsType[config.SharedConfigProfileNotExistError](err); ok {
+		return "", invalidf("AWS's config and credentials files have no profile named %q", absent.Profile)
+	} else if err != nil {
+		return "", invalidf("read AWS's settings: %w", err)
+	}
+	s.provider = loaded.Credentials
+	for _, source := range loaded.ConfigSources {
+		switch source := source.(type) {
+		case config.EnvConfig:
+			forS3, _, _ := source.GetServiceBaseEndpoint(ctx, "S3") // neither source can fail
+			s.region, endpoint = cmp.Or(s.region, source.Region), cmp.Or(endpoint, forS3, source.BaseEndpoint)
+		case config.SharedConfig:
+			forS3, _, _ := source.GetServiceBaseEndpoint(ctx, "S3")
+			s.region, endpoint = cmp.Or(s.region, source.Region), cmp.Or(endpoint, forS3, source.BaseEndpoint)
 		}
 	}
-	return values, nil
+	return endpoint, nil
 }
 
 func invalidf(format string, args ...any) error {
