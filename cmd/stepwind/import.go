@@ -25,12 +25,14 @@ func (a *app) importCommand() *cobra.Command {
 	var bundles bundle.Archive
 	var results string
 	var labels []string
+	var files bool
 	command := &cobra.Command{
 		Use:   "import [FILE|DIR|-]...",
 		Short: "Turn an agent's transcript, or a bundle, into sessions",
 		Long: `Read transcripts from Claude Code, Codex, Gemini CLI, SWE-agent, mini-swe-agent, OpenHands,
-ATIF or BunkerVM, or a shell script, with one step per tool call. Importing a file again adds
-only what is new. With no argument, it offers the recent runs in those agents' usual folders.
+OpenCode, Copilot CLI, pi, Aider, Inspect, ATIF or BunkerVM, with one step per tool call. It also
+reads lists of OpenAI or Anthropic messages, OpenTelemetry spans and shell scripts. Importing a file
+again adds only what is new. With no argument, it offers the recent runs in the agents' usual folders.
 
 A file from "stepwind bundle" is verified, and refused whole if any of it is damaged.`,
 		Example: `  stepwind import
@@ -52,11 +54,14 @@ A file from "stepwind bundle" is verified, and refused whole if any of it is dam
 					return err
 				}
 			}
-			imported, err := a.importFiles(ctx, paths, options, bundles)
+			report, err := a.importFiles(ctx, paths, options, bundles)
 			if err != nil {
 				return err
 			}
-			return a.printImported(imported)
+			if files {
+				return a.printFiles(report.Files)
+			}
+			return a.printImported(report)
 		},
 	}
 	flags := command.Flags()
@@ -64,23 +69,26 @@ A file from "stepwind bundle" is verified, and refused whole if any of it is dam
 	flags.BoolVar(&bundles.Trust, "trust", false, "trust a bundle's memory snapshots, so that restoring them needs no --trust")
 	flags.StringVar(&options.Format, "format", "", "read it as this `FORMAT`: "+strings.Join(importer.Formats(), ", ")+" (default by its contents)")
 	flags.StringVar(&results, "results", "", "attach verdicts from this SWE-bench or Harbor report `FILE`, or a folder of them")
+	flags.BoolVar(&files, "files", false, "list what became of each file, in place of the sessions")
 	flags.StringArrayVar(&labels, "label", nil, "label the sessions, as `KEY=VALUE`; repeatable")
 	_ = command.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(importer.Formats(), cobra.ShellCompDirectiveNoFileComp)) // the flag exists
 	return command
 }
 
 // importFiles imports and prints the warnings. It returns at least one session, or an error.
-func (a *app) importFiles(ctx context.Context, paths []string, options importer.Options, bundles bundle.Archive) ([]importer.Imported, error) {
-	options.Stdin = a.stdin
+func (a *app) importFiles(ctx context.Context, paths []string, options importer.Options, bundles bundle.Archive) (importer.Report, error) {
 	into, err := a.recordings()
 	if err != nil {
-		return nil, err
+		return importer.Report{}, err
 	}
+	progress, done := a.importProgress()
+	options.Stdin, options.Progress = a.stdin, progress
 	report, err := into.Import(ctx, paths, options, bundles)
+	done()
 	for _, warning := range report.Warnings {
 		a.say("warning: " + warning)
 	}
-	return report.Sessions, err
+	return report, err
 }
 
 // importNamedFiles imports the arguments that are files and not refs, and returns refs for them all.
@@ -92,12 +100,14 @@ func (a *app) importNamedFiles(ctx context.Context, args []string) (refs []strin
 			refs = append(refs, arg)
 			continue
 		}
-		imported, err := a.importFiles(ctx, []string{arg}, importer.Options{}, bundle.Archive{})
+		report, err := a.importFiles(ctx, []string{arg}, importer.Options{}, bundle.Archive{})
 		if err != nil {
 			return nil, err
 		}
-		first := imported[0].ID
-		runs := slices.DeleteFunc(imported, func(s importer.Imported) bool { return s.ID != first && s.Origin != nil && s.Origin.Caller != "" })
+		first := report.Sessions[0].ID
+		runs := slices.DeleteFunc(report.Sessions, func(s importer.Imported) bool {
+			return s.ID != first && s.Origin != nil && (s.Origin.Caller != "" || s.Origin.Rewound)
+		})
 		switch {
 		case len(runs) == 1:
 			a.sayf("imported %s as %s", arg, runs[0].Name)
@@ -109,13 +119,13 @@ func (a *app) importNamedFiles(ctx context.Context, args []string) (refs []strin
 	return refs, nil
 }
 
-func (a *app) printImported(imported []importer.Imported) error {
-	views := make([]api.ImportedSession, len(imported))
-	for i, session := range imported {
+func (a *app) printImported(report importer.Report) error {
+	views := make([]api.ImportedSession, len(report.Sessions))
+	for i, session := range report.Sessions {
 		views[i] = api.ImportedSession{Session: jsonview.NewSession(session.Session), Existed: session.Existed, StepsAdded: session.Added}
 	}
 	err := a.print(views, func(p *page) {
-		rows := p.headings("NAME", "STEPS", "IMPORTED", "AGENT", "VERDICT", "TASK")
+		rows := p.headings("NAME", "STEPS", "IMPORTED", "AGENT", "VERDICT", "ENDING", "TASK")
 		for _, s := range views {
 			status := "new"
 			if s.Existed && s.StepsAdded > 0 {
@@ -123,10 +133,11 @@ func (a *app) printImported(imported []importer.Imported) error {
 			} else if s.Existed {
 				status = "up to date"
 			}
-			rows = append(rows, []string{p.paint(bold, s.Name), fmt.Sprint(s.Steps), status, termtext.Line(s.Labels["agent"]), cmp.Or(s.Verdict, "-"), gist(s.Task)})
+			rows = append(rows, []string{p.paint(bold, s.Name), fmt.Sprint(s.Steps), status, termtext.Line(s.Labels["agent"]), cmp.Or(s.Verdict, "-"), cmp.Or(p.ending(s.Session), "-"), gist(s.Task)})
 		}
 		p.table(rows)
 	})
+	a.sayTotals(report)
 	if err == nil && !a.json && len(views) > 0 && isTerminal(a.stderr) {
 		next := "give it real files and snapshots with `stepwind rerun %[1]s --name NAME`"
 		if views[0].Backend != "" {

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -33,6 +35,26 @@ func TestImportShowAndExport(t *testing.T) {
 	require.Equal(t, 1, failed.code)
 	require.Contains(t, failed.stderr, "cannot import import_test.go: not a transcript")
 	require.Len(t, decode[[]object](t, c.ok("list", "--json")), 3)
+}
+
+func TestImportABatch(t *testing.T) {
+	const diff = "diff --git a/x b/x\n--- a/x\n+++ b/x\n"
+	c, dir := newCLI(t), t.TempDir()
+	run := func(status string) string {
+		return fmt.Sprintf(`{"info":{"exit_status":%q,"submission":%q},"messages":[{"role":"user","content":%q},
+			{"role":"assistant","extra":{"actions":["ls"]}},{"role":"user","extra":{"raw_output":"","returncode":0}}]}`, status, diff, strings.Repeat("Be exact. ", 500))
+	}
+	for name, text := range map[string]string{
+		"a__b-1.traj.json": run("Submitted"), "a__b-2.traj.json": run("LimitsExceeded"),
+		"report.json": `{"a__b-1":{"resolved":false,"tests_status":{"FAIL_TO_PASS":{"failure":["test_cents"]}}}}`,
+	} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
+	}
+	require.Regexp(t, `(?s)3 files: 2 imported, 0 empty, 1 skipped.*2 runs: 0 pass, 1 fail, 1 ungraded; 1 cut short`, c.try("import", dir, "--results", dir).stderr)
+	require.Subset(t, decode[[]object](t, c.ok("import", dir, "--files", "--json"))[2], object{"status": "skipped"})
+	require.Regexp(t, `^NAME.*\na__b-2 +1 +ungraded +limit .{0,150}\n$`, c.ok("list", "--where", "verdict=none"))
+	require.Contains(t, c.ok("log", "a__b-1"), "Ending: submitted\nFailing: test_cents\n")
+	require.Equal(t, diff, c.ok("patch", "a__b-1"))
 }
 
 func TestRerunEndsAWhatIfWithTheDiff(t *testing.T) {

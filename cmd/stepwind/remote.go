@@ -107,7 +107,7 @@ and the remote's arrives as NAME.1.` + remoteHelp,
 				}
 			}
 			a.sayf("fetched %s", termtext.Bytes(pulled.Bytes))
-			return a.printImported(imported)
+			return a.printImported(importer.Report{Sessions: imported})
 		}),
 	}
 	flags := command.Flags()

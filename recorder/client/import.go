@@ -21,7 +21,8 @@ func (c *Client) Import(ctx context.Context, paths []string, options importer.Op
 	options.Archives = []importer.Archive{sender}
 	err := withScratch(func(scratch *store.Store) error {
 		read, err := importer.Import(ctx, scratch, paths, options)
-		if sender.report.Warnings = append(sender.report.Warnings, read.Warnings...); err != nil || len(read.Sessions) == 0 {
+		sender.report.Warnings, sender.report.Files = append(sender.report.Warnings, read.Warnings...), read.Files
+		if err != nil || len(read.Sessions) == 0 {
 			return err
 		}
 		return sender.sendSessions(ctx, scratch, read.Sessions)

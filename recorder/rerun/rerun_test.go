@@ -129,7 +129,7 @@ func TestShellStateAndSettings(t *testing.T) {
 
 func TestCommandsAfterAPatchRun(t *testing.T) {
 	b := newBench(t)
-	script := "cd d && apply_patch <<'EOF' && cp a b\n*** Begin Patch\n*** Add File: a\n+$hi\n*** End Patch\nEOF\ncp b c"
+	script := "mkdir -p d; cd d && apply_patch <<'EOF' && cp a b\n*** Begin Patch\n*** Add File: a\n+$hi\n*** End Patch\nEOF\ncp b c"
 	b.rerun(b.load(importer.Stdin, `{"type": "session_meta", "payload": {"id": "s", "cwd": "/srv"}}`,
 		fmt.Sprintf(`{"type": "function_call", "name": "shell_command", "call_id": "1", "arguments": {"command": %q}}`, script),
 		`{"type": "function_call_output", "call_id": "1", "output": "Exit code: 0\nOutput:\n"}`), rerun.Options{Name: "live"})

@@ -130,6 +130,9 @@ func writePatch(c call, in api.Patch) (reply api.Patched, err error) {
 	if err != nil {
 		return reply, err
 	}
+	if in.From == "" && !to.Step.HasFiles && to.Step.Call.Submitted != nil {
+		return submittedPatch(c, in, to.reader, to.Position)
+	}
 	from, err := sessions.Resolve(to.reader, cmp.Or(in.From, to.Session.Ref(0)))
 	if err != nil {
 		return reply, err

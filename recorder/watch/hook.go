@@ -20,14 +20,15 @@ import (
 
 // The events that are hooked.
 const (
-	promptEvent  = "UserPromptSubmit"
-	startEvent   = "PreToolUse"
-	successEvent = "PostToolUse"
-	failureEvent = "PostToolUseFailure"
-	stopEvent    = "Stop"
+	promptEvent       = "UserPromptSubmit"
+	startEvent        = "PreToolUse"
+	successEvent      = "PostToolUse"
+	failureEvent      = "PostToolUseFailure"
+	stopEvent         = "Stop"
+	subAgentStopEvent = "SubagentStop"
 )
 
-var events = []string{promptEvent, startEvent, successEvent, failureEvent, stopEvent}
+var events = []string{promptEvent, startEvent, successEvent, failureEvent, stopEvent, subAgentStopEvent}
 
 const (
 	maxEvent = 64 << 20
@@ -52,6 +53,8 @@ type event struct {
 	Session    string `json:"session_id"`
 	Prompt     string `json:"prompt"`
 	DurationMS int64  `json:"duration_ms"`
+	// Background lists what goes on after a turn. It is nil if the event does not say.
+	Background []json.RawMessage `json:"background_tasks"`
 	importer.ClaudeCall
 }
 
@@ -94,6 +97,7 @@ func handle(ctx context.Context, input io.Reader, options Options) (err error) {
 	}
 	defer unlock()
 	w.state.Project = cmp.Or(w.state.Project, options.Project, e.Dir)
+	w.state.noteWorktree(e.Dir)
 	return errors.Join(w.handle(e), w.state.save())
 }
 
@@ -123,9 +127,16 @@ func (w *watcher) handle(e event) error {
 		return w.start(e)
 	case successEvent, failureEvent:
 		return w.finish(e)
+	case subAgentStopEvent:
+		return w.settle(func(c call) bool { return c.SubAgent != "" && c.SubAgent == e.SubAgent })
 	}
-	// Between turns no call is still under way.
-	err := w.settle(true)
+	// Between turns only sub-agents in the background are still at work. Where the
+	// event does not list them, a call that is still waiting for one shows that it was not there.
+	subAgentsOver := !w.state.Background && slices.ContainsFunc(w.state.Calls, call.delegates)
+	if e.Background != nil {
+		w.state.Background, subAgentsOver = len(e.Background) > 0, len(e.Background) == 0
+	}
+	err := w.settle(func(c call) bool { return c.SubAgent == "" || subAgentsOver })
 	if e.Name == promptEvent {
 		w.state.Prompt = e.Prompt
 	}
@@ -133,7 +144,7 @@ func (w *watcher) handle(e event) error {
 }
 
 func (w *watcher) start(e event) error {
-	if err := w.settle(false); err != nil {
+	if err := w.settle(nil); err != nil {
 		return err
 	}
 	var err error
@@ -160,7 +171,7 @@ func (w *watcher) finish(e event) error {
 		ended.Response = json.RawMessage(`""`)
 	}
 	ended.ID = cmp.Or(ended.ID, rand.Text())
-	return errors.Join(w.settle(false), w.recordCall(ended, true))
+	return errors.Join(w.settle(nil), w.recordCall(ended, true))
 }
 
 // take removes a call from those under way. Older versions give calls no ID.
@@ -173,10 +184,10 @@ func (w *watcher) take(c importer.ClaudeCall) (taken call) {
 }
 
 // settle records the calls whose end no hook reports: those that the transcript
-// shows were refused or, once the turn is over, all that are left.
-func (w *watcher) settle(turnOver bool) (err error) {
+// shows were refused, and those that are known to be over.
+func (w *watcher) settle(over func(call) bool) (err error) {
 	for _, c := range slices.Clone(w.state.Calls) {
-		if turnOver || w.wasRefused(c) {
+		if over != nil && over(c) || w.wasRefused(c) {
 			w.take(c.ClaudeCall)
 			err = errors.Join(err, w.recordCall(c, false))
 		}

@@ -43,7 +43,8 @@ func (w *watcher) recordCall(c call, ended bool) error {
 	if err != nil {
 		return err
 	}
-	if record.Started, record.Agent.Prompt = c.Started, w.state.Prompt; ended {
+	record.Started, record.Agent.Prompt = c.Started, w.state.Prompt
+	if ended {
 		record.Duration = time.Since(c.Started)
 	}
 	told, err := record.LoadTrace(batch)
@@ -51,7 +52,7 @@ func (w *watcher) recordCall(c call, ended bool) error {
 		return err
 	}
 	if c.SubAgent != "" {
-		record.Notices = append(record.Notices, "a sub-agent made this call")
+		record.Notices, record.Agent.Prompt = append(record.Notices, "a sub-agent made this call"), ""
 	}
 
 	// What a reader or a refused call finds changed is another's doing, and waits for its own step.
@@ -64,6 +65,9 @@ func (w *watcher) recordCall(c call, ended bool) error {
 	if found.tree != head.Tree && slices.ContainsFunc(w.state.Calls, call.writes) {
 		record.Notices = append(record.Notices, "other calls were under way, and some of these changes may be theirs")
 	}
+	if record.Kind == sessions.KindExec && !record.Call.Refused && !found.watches(w.state.Project, c.Dir) {
+		record.Notices = append(record.Notices, c.Dir+" is ignored or outside the workspace, so what the command changed there is not recorded")
+	}
 	for _, change := range told.Files {
 		if _, watched := found.stamps[change.Path]; !watched && change.After.Exists() {
 			record.Notices = append(record.Notices, change.Path+" is ignored or outside the workspace, so its change is not recorded")
@@ -72,7 +76,12 @@ func (w *watcher) recordCall(c call, ended bool) error {
 	if err := w.append(batch, record, head, found, told.Read); err != nil {
 		return err
 	}
-	w.state.Prompt, w.state.LastCall = "", c.ID
+	if c.SubAgent == "" {
+		w.state.Prompt = ""
+	}
+	if ended {
+		w.state.LastCall = c.ID
+	}
 	return nil
 }
 

@@ -167,8 +167,11 @@ func (s *scanner) visitDir(dir string) error {
 		if s.ignored[dir] {
 			s.ignored[name] = true
 		}
+		if slices.Contains(s.state.Worktrees, name) {
+			delete(s.ignored, name)
+		}
 		// As in git, a path that is already recorded is not ignored.
-		if entry.Name() == ".git" || s.ignored[name] && !s.unseen[name].Exists() {
+		if entry.Name() == ".git" || s.ignored[name] && !s.unseen[name].Exists() && !s.state.leadsToWorktree(name) {
 			continue
 		}
 		if err := s.visit(name); err != nil {

@@ -63,7 +63,7 @@ func Install(settings, program string, options Options) (changed bool, err error
 	return editSettings(settings, func(text string) (string, error) {
 		for _, event := range events {
 			group := `{"matcher": "*", ` + hooks + "}"
-			if event == promptEvent || event == stopEvent {
+			if event == promptEvent || event == stopEvent || event == subAgentStopEvent {
 				group = "{" + hooks + "}"
 			}
 			if ours := ourHooks(text, event); len(ours) == 1 && gjson.Get(text, ours[0]+".command").Str == command {

@@ -24,11 +24,15 @@ type state struct {
 	path string
 
 	Project string
-	// Session and Head are the IDs of the recording and of its last step, and LastCall that of the last call.
+	// Session and Head are the IDs of the recording and of its last step, and LastCall that of the last call to end.
 	Session, Head, LastCall string
 	// Prompt waits for the step that it leads to.
 	Prompt string
 	Calls  []call
+	// Background is set if work went on after the last turn.
+	Background bool
+	// Worktrees lists those that the agent has worked in.
+	Worktrees []string
 	// Stamps describes the files that the head's tree was read from.
 	Stamps map[string]stamp
 }
@@ -43,6 +47,9 @@ type call struct {
 func (c call) writes() bool {
 	return !slices.Contains([]string{"Read", "Glob", "Grep", "WebFetch", "WebSearch", "Task", "Agent"}, c.Tool)
 }
+
+// delegates reports whether the call is the main agent's, and starts a sub-agent.
+func (c call) delegates() bool { return c.SubAgent == "" && (c.Tool == "Task" || c.Tool == "Agent") }
 
 func stateDir(store string) string { return filepath.Join(store, "watch") }
 

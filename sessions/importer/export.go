@@ -103,6 +103,9 @@ func atifAgent(session sessions.Session) fields {
 	if session.Verdict != nil && session.JudgedStep() == session.Steps {
 		own["verdict"] = session.Verdict.String()
 	}
+	if ending := session.Ended(); ending.Kind != "" {
+		own["ending"], own["ending_detail"] = ending.Kind, ending.Detail
+	}
 	if session.Origin != nil {
 		own["timeout_ms"] = session.Origin.Timeout.Milliseconds()
 	}

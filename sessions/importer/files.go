@@ -37,8 +37,9 @@ func newKnownFiles(objects object.GetPutter) *knownFiles {
 // trace says what a step did to files.
 func (k *knownFiles) trace(step transcript.Step, action replay.Action, dir string) (sessions.Trace, error) {
 	trace := sessions.Trace{Source: "transcript"}
-	exit := step.Result.Exit
-	if step.Result.Refused || step.Result.Failed || len(action.Edits) > 0 && exit != nil && *exit != 0 {
+	// A script may fail after its patch was applied.
+	exit, patched := step.Result.Exit, action.Code != "" && strings.Contains(step.Result.Stdout, "Success. Updated")
+	if step.Result.Refused || step.Result.Failed || len(action.Edits) > 0 && exit != nil && *exit != 0 && !patched {
 		return trace, nil
 	}
 	if action.Read != "" {

@@ -19,57 +19,46 @@ import (
 )
 
 var (
-	transcriptName = regexp.MustCompile(`\.(?:json|jsonl|ndjson|traj|txt|log)(?:\.gz|\.zst)?$`)
+	transcriptName = regexp.MustCompile(`(?i)\.(?:json|jsonl|ndjson|traj|txt|log|md|eval)(?:\.gz|\.zst)?$`)
 	eventName      = regexp.MustCompile(`^(?:event-(\d+)-[\w-]+|(\d+))\.json$`)
 )
 
-// readFolder reads every transcript under root, and passes over other files.
-func (j *job) readFolder(root string) error {
-	var firstFailure error
-	found := len(j.runs)
-	take := func(path string, runs []*transcript.Run, err error) {
-		if err != nil && !errors.Is(err, formats.ErrUnknown) {
-			j.warn(path, "skipped: %v", err)
-			firstFailure = cmp.Or(firstFailure, fmt.Errorf("%s: %w", path, err))
-		}
-		for _, run := range runs {
-			if run.Len() > 0 { // agents leave many sessions in which nothing was done
-				j.runs = append(j.runs, run)
-			}
-		}
-	}
+// findIn asks for every file under root.
+func (j *job) findIn(root string) error {
+	before := len(j.inputs)
+	skip := func(path string, err error) { j.ask(&input{path: path, folder: root, read: true, err: err}) }
 	// The separator makes the walk follow a root that is a symlink.
 	err := filepath.WalkDir(root+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
 		switch path = filepath.Clean(path); {
 		case err != nil:
-			take(path, nil, err)
+			skip(path, err)
 		case entry.IsDir() && path != root && slices.Contains([]string{".git", "node_modules", "event_cache"}, entry.Name()):
+			skip(path, fmt.Errorf("%w: folders of this name are not searched", formats.ErrUnknown))
 			return fs.SkipDir
 		case entry.IsDir():
-			if runs, err := j.readEvents(path); len(runs) > 0 || err != nil {
-				take(path, runs, err)
-				return fs.SkipDir
+			if events := j.readEvents(path); events != nil {
+				events.folder = root
+				j.ask(events)
 			}
+		case eventName.MatchString(entry.Name()) && j.asked[filepath.Dir(path)] != nil: // it was read with its folder
 		case transcriptName.MatchString(entry.Name()):
-			runs, err := j.readFound(path)
-			take(path, runs, err)
+			j.ask(&input{path: path, folder: root})
+		case entry.Type()&fs.ModeSymlink != 0 && isDir(path):
+			skip(path, errors.New("it is a link to a folder, which is searched only if it is named"))
+		default:
+			skip(path, fmt.Errorf("%w: its name does not end as a transcript's does", formats.ErrUnknown))
 		}
 		return j.ctx.Err()
 	})
-	if err == nil && len(j.runs) == found {
-		err = cmp.Or(firstFailure, errors.New("it holds no transcript with a tool call"))
+	if err == nil && len(j.inputs) == before && len(j.list(root)) == 0 {
+		err = errNoRuns
 	}
 	return err
 }
 
-// readFound reads a file that the user did not name.
-func (j *job) readFound(path string) ([]*transcript.Run, error) {
-	file, err := openRegular(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return j.read(file, path, "", false)
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 // openRegular refuses the likes of a FIFO, which would block.
@@ -81,8 +70,8 @@ func openRegular(path string) (*os.File, error) {
 }
 
 // readEvents reads a folder that is an OpenHands event store, with a file for each event.
-// It returns nothing for any other folder.
-func (j *job) readEvents(dir string) ([]*transcript.Run, error) {
+// It returns nil for any other folder.
+func (j *job) readEvents(dir string) *input {
 	number := func(name string) int {
 		match := eventName.FindStringSubmatch(name)
 		n, _ := strconv.Atoi(match[1] + match[2])
@@ -96,19 +85,21 @@ func (j *job) readEvents(dir string) ([]*transcript.Run, error) {
 	for _, name := range names {
 		event, warnings := j.loadEvent(filepath.Join(dir, name))
 		if event == "" && lines.Size() == 0 && len(warnings) == 0 {
-			return nil, nil // numbered files of some other kind
+			return nil // numbered files of some other kind
 		}
 		for _, warning := range warnings {
 			j.warn(filepath.Join(dir, name), "%s", warning)
 		}
 		if _, err := io.WriteString(lines, event); err != nil {
-			return nil, err
+			return &input{path: dir, read: true, err: err}
 		}
 	}
 	if lines.Size() == 0 {
-		return nil, nil
+		return nil
 	}
-	return j.read(io.NewSectionReader(lines, 0, lines.Size()), dir, formats.OpenHands, false)
+	events := &input{path: dir}
+	j.parse(events, io.NewSectionReader(lines, 0, lines.Size()), formats.OpenHands)
+	return events
 }
 
 // loadEvent returns a file's event as one line.

@@ -100,7 +100,7 @@ var sketches = map[string]string{
   exec/sh "make" exit 3 > "building\nExit code: 0\n" 150+20 $0
   tool "write_stdin {\"session_id\":7,\"chars\":\"\"}"
   exec/sh "grep 'a b' m.txt" refused
-  tool "exec await tools.exec_command({cmd: \"ls\"})"`,
+  exec/sh "ls"`,
 	"codex-old.jsonl": `
 "List" in "/old"
   exec/sh "ls -a" exit 0 > ".\n"`,
@@ -159,6 +159,64 @@ var sketches = map[string]string{
     created /root/a "" "" excerpt
   exec/sh "cat a" > "x"
   exec/node "const a = 1" exit 0`,
+	"opencode.json": `
+"Rename the flag" in "/app"
+  write "write a.txt" 15+7 $0.5
+    created /app/a.txt "" "old\n"
+  edit "edit a.txt"
+    modified /app/a.txt "old\n" "new\n"
+  exec/sh "make" exit 2 > "no rule\n"
+  exec/sh "rm a.txt" refused`,
+	"copilot.jsonl": `
+"Fix the greeting" in "/app"
+  write "write hi.sh"
+    created /app/hi.sh "" "echo ho\n"
+  edit "edit hi.sh"
+    modified /app/hi.sh "echo ho\n" "echo hi\n"
+  exec/sh "sh hi.sh; false" exit 1 > "hi\n"
+  exec/sh "rm hi.sh" refused
+  tool "task Check it" 90+9 $0
+"Check hi.sh" in "/app"
+  read "read hi.sh"`,
+	"pi.jsonl": `
+"Sort the list" in "/app"
+  write "write list" 15+3 $0.25
+    created /app/list "" "b\na\n"
+  edit "edit list"
+    modified /app/list "b\na\n" "a\nc\n"
+  exec/sh "sort -c missing" exit 2 > "no such file"
+  exec/sh "true" exit 0`,
+	"aider.md": `
+"Add a greeting" in ""
+  edit "edit hi.py" 1200+85 $0.02
+    created hi.py "" "print(1)\n"
+  exec/sh "python hi.py"
+  edit "edit hi.py" refused
+  edit "edit hi.py"
+    modified hi.py "print(1)\n" "> print(2)\n"
+  write "write notes.md"
+    created notes.md "" "# Notes\n"`,
+	"inspect.json": `
+"Count the lines" in ""
+  exec/sh "wc -l data" > "3 data\n"
+  exec/python "while 1: pass" timed out 30+4 $0
+"Name the file" in ""`,
+	"openai.json": `
+"Count the orders" in ""
+  exec/sh "ls" > "orders.csv"
+  tool "lookup {\"id\":7}"
+  exec/sh "wc -l orders.csv" exit 0 > "42\n[Command finished with exit code 0]"`,
+	"anthropic.json": `
+"Tidy up" in "/app"
+  write "write a"
+    created /app/a "" "x"
+  exec/sh "make" failed > "no rule"`,
+	"otel.json": `
+"List the files" in ""
+  exec/sh "ls" > "a b" 10+2 $0
+  tool "delegate {\"job\":\"count\"}" failed 20+3 $0
+"" in ""
+  tool "count"`,
 	"script.sh": `
 "" in ""
   exec/sh "cat > a <<'EOF'\n# kept\n\ntext\nEOF"
@@ -210,7 +268,7 @@ func TestExportReadsBack(t *testing.T) {
 		return report
 	}
 	for name, want := range sketches {
-		if name != "openhands.jsonl" && name != "bunkervm.json" { // two runs; changes without text
+		if name != "openhands.jsonl" && name != "inspect.json" && name != "bunkervm.json" { // two runs; changes without text
 			original := mustImport(t, s, filepath.Join("testdata", name), importer.Options{})
 			require.Equal(t, want, sketch(t, s, exported(original.Sessions[0].Session)), name)
 		}

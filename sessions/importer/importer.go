@@ -16,7 +16,6 @@ import (
 
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/importer/internal/formats"
-	"github.com/stepwind/stepwind/sessions/importer/internal/source"
 	"github.com/stepwind/stepwind/sessions/importer/internal/transcript"
 	"github.com/stepwind/stepwind/sessions/store"
 )
@@ -33,6 +32,9 @@ type Options struct {
 	// Results holds a grader's verdicts, and Labels go on every session.
 	Results *Results
 	Labels  map[string]string
+
+	// Progress, if set, is told as each stage advances. Its calls do not overlap.
+	Progress func(Progress)
 
 	Stdin io.Reader
 	// Archives are asked about each file that is named, before it is taken for a transcript.
@@ -52,7 +54,29 @@ type Report struct {
 	Sessions []Imported
 	// Warnings say what was skipped, and where.
 	Warnings []string
+	// Files accounts for each file that was named, or found in a folder. Archives are not among them.
+	Files []File
 }
+
+// File says what became of a file.
+type File struct {
+	Path   string     `json:"path"`
+	Status FileStatus `json:"status"`
+	// Reason says why it was not imported, or what part of it was not.
+	Reason string `json:"reason,omitempty"`
+	// Runs counts those that were imported from it.
+	Runs int `json:"runs"`
+}
+
+// FileStatus is one of the things that can become of a file.
+type FileStatus string
+
+// An empty file holds no text, or a conversation in which nothing was done.
+const (
+	FileImported FileStatus = "imported"
+	FileEmpty    FileStatus = "empty"
+	FileSkipped  FileStatus = "skipped"
+)
 
 // Imported is a session that an import made, extended or found up to date.
 type Imported struct {
@@ -72,12 +96,15 @@ func Import(ctx context.Context, into *store.Store, paths []string, options Opti
 	if err := options.check(); err != nil {
 		return Report{}, err
 	}
-	j := &job{ctx: ctx, store: into, options: options, spool: transcript.NewSpool(into.Dir()), byPath: map[string][]*transcript.Run{}, listings: map[string][]string{}}
+	j := &job{ctx: ctx, store: into, options: options, spool: transcript.NewSpool(into.Dir()), byPath: map[string][]*transcript.Run{}, listings: map[string][]string{}, asked: map[string]*input{}}
 	defer j.close()
 	for _, path := range paths {
 		if err := j.readPath(path); err != nil {
 			return Report{}, j.failure(path, err)
 		}
+	}
+	if err := j.readInputs(); err != nil {
+		return Report{}, err
 	}
 	for _, found := range j.archives {
 		report, err := found.Import(ctx, into, found.input, options)
@@ -113,6 +140,9 @@ type job struct {
 	spool   *transcript.Spool
 	report  Report
 
+	// inputs are the files asked for, in order.
+	inputs []*input
+	asked  map[string]*input
 	// runs are those of the files asked for. byPath also has the files that links led to.
 	runs     []*transcript.Run
 	byPath   map[string][]*transcript.Run
@@ -137,9 +167,6 @@ func (j *job) close() {
 
 // failure names the file at fault, and the sessions that earlier archives have left.
 func (j *job) failure(path string, err error) error {
-	if path == Stdin || path == "" {
-		path = "standard input"
-	}
 	var kept []string
 	for _, session := range j.report.Sessions {
 		kept = append(kept, session.Name)
@@ -147,17 +174,22 @@ func (j *job) failure(path string, err error) error {
 	if len(kept) > 0 {
 		err = fmt.Errorf("%w; already imported, and kept: %s", err, strings.Join(kept, ", "))
 	}
-	return fmt.Errorf("cannot import %s: %w", path, err)
+	return fmt.Errorf("cannot import %s: %w", shortPath(path), err)
 }
 
 func (j *job) warn(path, format string, args ...any) {
+	j.report.Warnings = append(j.report.Warnings, shortPath(path)+": "+fmt.Sprintf(format, args...))
+}
+
+// shortPath names a file in a message.
+func shortPath(path string) string {
 	if dir, err := os.Getwd(); err == nil {
 		path = strings.TrimPrefix(path, dir+string(filepath.Separator))
 	}
-	if path == "" {
-		path = "standard input"
+	if path == Stdin || path == "" {
+		return "standard input"
 	}
-	j.report.Warnings = append(j.report.Warnings, path+": "+fmt.Sprintf(format, args...))
+	return path
 }
 
 func (j *job) readPath(path string) error {
@@ -183,17 +215,17 @@ func (j *job) readPath(path string) error {
 	case err != nil:
 		return err
 	case info.IsDir():
-		return j.readFolder(path)
+		return j.findIn(path)
 	case info.Mode().IsRegular():
 		return j.readNamed(file, path)
 	}
 	return j.readNamed(bufio.NewReader(file), "") // a pipe's name means nothing
 }
 
-// readNamed reads a file that the user named: a regular one, or a buffered stream.
-func (j *job) readNamed(input io.Reader, path string) error {
+// readNamed takes a file that the user named. A buffered stream is read now, and a regular file with the rest.
+func (j *job) readNamed(reader io.Reader, path string) error {
 	head := make([]byte, 512)
-	switch input := input.(type) {
+	switch input := reader.(type) {
 	case *bufio.Reader:
 		head, _ = input.Peek(len(head))
 	case io.ReaderAt:
@@ -205,50 +237,13 @@ func (j *job) readNamed(input io.Reader, path string) error {
 			if j.options.Results != nil {
 				return sessions.Errorf(sessions.ErrInvalid, "--results is for transcripts, and a bundle brings its own verdicts: import it without, and change them with `stepwind mark`")
 			}
-			j.archives = append(j.archives, foundArchive{archive, input, path})
+			j.archives = append(j.archives, foundArchive{archive, reader, path})
 			return nil
 		}
 	}
-	runs, err := j.read(input, path, j.options.Format, true)
-	j.runs = append(j.runs, runs...)
-	return err
-}
-
-// read parses one transcript. Only a file that the user named can be a script.
-func (j *job) read(input io.Reader, path, format string, named bool) ([]*transcript.Run, error) {
-	if runs, done := j.byPath[path]; done && path != "" {
-		return runs, nil
+	named := j.ask(&input{path: path, named: true})
+	if path == "" {
+		j.parse(named, reader, j.options.Format)
 	}
-	file, err := source.Open(j.ctx, input, j.store.Dir())
-	if errors.Is(err, source.ErrBinary) {
-		return nil, fmt.Errorf("%w: %w", formats.ErrUnknown, err)
-	} else if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if format == "" {
-		if format, err = formats.Detect(file, path); err != nil {
-			return nil, err
-		}
-		if format == formats.Script && !named {
-			return nil, formats.ErrUnknown
-		}
-	}
-	runs, err := formats.Read(format, file, j.spool)
-	if err != nil {
-		return nil, err
-	}
-	runs = slices.DeleteFunc(runs, func(run *transcript.Run) bool { return run.Len() == 0 && run.Task == "" && len(run.Links) == 0 })
-	warnings := file.Warnings()
-	if len(runs) == 0 {
-		return nil, errors.New(strings.Join(append([]string{"read as " + format + ", it holds no prompt and no tool call"}, warnings[:min(len(warnings), 1)]...), "; "))
-	}
-	for _, warning := range warnings {
-		j.warn(path, "%s", warning)
-	}
-	for _, run := range runs {
-		run.Path = path
-	}
-	j.byPath[path] = runs
-	return runs, nil
+	return nil
 }

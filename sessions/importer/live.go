@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"path/filepath"
 	"regexp"
 
 	"github.com/tidwall/gjson"
@@ -68,7 +69,7 @@ func (c ClaudeCall) find(ctx context.Context, lines []byte, scratchDir string) (
 	defer file.Close()
 	spool := transcript.NewSpool(scratchDir)
 	defer spool.Close()
-	runs, err := formats.Read(formats.ClaudeCode, file, spool)
+	runs, err := formats.Read(formats.ClaudeCode, file, spool, filepath.Dir(c.Transcript))
 	for _, run := range runs {
 		for step := range run.Steps() {
 			if step.Call.ID == c.ID {

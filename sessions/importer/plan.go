@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/importer/internal/formats"
 	"github.com/stepwind/stepwind/sessions/importer/internal/transcript"
 )
 
@@ -26,6 +27,11 @@ type planned struct {
 	// caller is the run that started this one, of which it is the nth.
 	caller *planned
 	nth    int
+	// from is the run that this one leaves, if it is a part of trunk that was rewound.
+	from, trunk *planned
+	// A trunk has branches, and rewound holds their keys.
+	branches []*planned
+	rewound  map[string]bool
 
 	records []spooledRecord
 	session sessions.Session
@@ -47,7 +53,7 @@ func (j *job) plan() []*planned {
 		plans, taken[plan.run] = append(plans, plan), true
 		nth := 0
 		for _, link := range plan.run.Links {
-			if link.Run == nil || taken[link.Run] {
+			if link.Run == nil || taken[link.Run] || link.Optional && link.Run.Len() == 0 {
 				continue
 			}
 			link.Run.Config.WorkDir = cmp.Or(link.Run.Config.WorkDir, plan.run.Config.WorkDir)
@@ -58,7 +64,16 @@ func (j *job) plan() []*planned {
 			child.details.Origin.CallerStep, child.details.Origin.Continues = link.Step, link.Continues
 			add(child)
 		}
+		planOf := map[*transcript.Run]*planned{plan.run: plan}
+		for i, run := range plan.run.Branches {
+			run.Path, run.Config = plan.run.Path, plan.run.Config
+			branch := &planned{run: run, details: j.details(run), from: planOf[run.From], trunk: plan, nth: i + 1}
+			branch.details.Labels, branch.details.Origin.Rewound, planOf[run] = plan.details.Labels, true, branch
+			plan.branches = append(plan.branches, branch)
+			add(branch)
+		}
 	}
+	var tops []*planned
 	// Runs that only call one another have no top, and are taken as they come.
 	for _, run := range slices.Concat(top, j.runs) {
 		if taken[run] {
@@ -70,12 +85,43 @@ func (j *job) plan() []*planned {
 		} else if j.options.Name != "" {
 			plan.name = cleanName(j.options.Name + "-" + plan.name)
 		}
-		if results := j.options.Results; results != nil && !results.apply(run, &plan.details, len(top) == 1) {
-			j.warn(run.Path, "the results have no verdict for %s", cmp.Or(run.Instance, plan.name))
-		}
+		tops = append(tops, plan)
 		add(plan)
 	}
+	if results := j.options.Results; results != nil {
+		j.report.Warnings = append(j.report.Warnings, results.apply(tops)...)
+	}
+	labelBatches(tops)
 	return plans
+}
+
+// labelBatches labels a benchmark's runs with their folder, if they come from several. Two batches may share a model.
+func labelBatches(plans []*planned) {
+	batches := map[*planned]string{}
+	for _, plan := range plans {
+		if instance := plan.details.Labels["instance"]; instance != "" && plan.run.Path != "" {
+			dir := filepath.Dir(plan.run.Path)
+			if filepath.Base(dir) == "agent" { // of a trial, in a Harbor job
+				dir = filepath.Dir(filepath.Dir(dir))
+			} else if filepath.Base(dir) == instance {
+				dir = filepath.Dir(dir)
+			}
+			batches[plan] = dir
+		}
+	}
+	dirs := slices.Compact(slices.Sorted(maps.Values(batches)))
+	if len(dirs) < 2 {
+		return
+	}
+	common := dirs[0]
+	for _, dir := range dirs {
+		for common != filepath.Dir(common) && !strings.HasPrefix(dir, common+string(filepath.Separator)) {
+			common = filepath.Dir(common)
+		}
+	}
+	for plan, dir := range batches {
+		plan.details.Labels["batch"] = cmp.Or(plan.details.Labels["batch"], strings.TrimLeft(filepath.ToSlash(dir[len(common):]), "/"))
+	}
 }
 
 // followLinks reads the files that links name, and returns the runs that others lead to.
@@ -87,24 +133,29 @@ func (j *job) followLinks() map[*transcript.Run]bool {
 			continue
 		}
 		visited[run] = true
-		missing := 0
+		if run.From != nil {
+			run.Path = run.From.Path
+		}
+		queue = append(queue, run.Branches...)
+		missing, example := 0, transcript.Link{}
 		for i := range run.Links {
 			link := &run.Links[i]
 			if link.Run != nil {
 				link.Run.Path = run.Path
 			} else if path, found := j.locate(run.Path, *link); !found {
 				missing++
-			} else if runs, err := j.readFound(path); err != nil {
-				j.warn(path, "skipped: %v", err)
-			} else {
+				if missing == 1 {
+					example = *link
+				}
+			} else if runs := j.readLinked(path); len(runs) > 0 {
 				link.Run = runs[0]
 			}
 			if link.Run != nil && link.Run != run {
 				called[link.Run], queue = true, append(queue, link.Run)
 			}
 		}
-		if at := slices.IndexFunc(run.Links, func(link transcript.Link) bool { return link.Run == nil }); missing > 0 {
-			j.warn(run.Path, "step %d leads to another transcript, %s, which is not beside this one%s", run.Links[at].Step, run.Links[at].Files[0], andMore(missing-1))
+		if missing > 0 {
+			j.warn(run.Path, "step %d leads to another transcript, %s, which is not beside this one%s", example.Step, example.Files[0], andMore(missing-1))
 		}
 	}
 	return called
@@ -128,16 +179,16 @@ func (j *job) details(run *transcript.Run) sessions.Details {
 	maps.Copy(labels, j.options.Labels)
 	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", run.Format, run.ID, run.Task))
 	return sessions.Details{
-		Config: run.Config, Task: run.Task, Labels: labels, Verdict: run.Verdict,
+		Config: run.Config, Task: run.Task, Labels: labels, Verdict: run.Verdict, Ending: run.Ending,
 		Origin: &sessions.Origin{Format: run.Format, Path: run.Path, Key: fmt.Sprintf("%x", key[:16]), Timeout: run.Timeout},
 	}
 }
 
 var (
 	instanceName = regexp.MustCompile(`^[\w.-]+__[\w.-]+-\d+$`)
-	extensions   = regexp.MustCompile(`(?i)(?:\.(?:jsonl?|ndjson|traj|atif|txt|log|sh|bash|zsh|gz|zst))+$`)
+	extensions   = regexp.MustCompile(`(?i)(?:\.(?:jsonl?|ndjson|traj|atif|txt|log|md|eval|sh|bash|zsh|gz|zst))+$`)
 	// Agents name their files with a UUID, or a date and part of one.
-	machineMade = regexp.MustCompile(`(?:^|^rollout-.*-)([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$|^session-.*-([0-9a-f]{8})$`)
+	machineMade = regexp.MustCompile(`(?:^|^rollout-.*-|^\d{4}-.*Z_)([0-9a-f]{8})(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$|^session-.*-([0-9a-f]{8})$`)
 )
 
 func stem(path string) string {
@@ -149,8 +200,11 @@ func stem(path string) string {
 
 // defaultName names a run after its file, or after its folder if the file's name says nothing.
 func defaultName(run *transcript.Run, oneOfSeveral bool) string {
-	if run.Instance != "" && (oneOfSeveral || run.Path == "") {
+	if run.Instance != "" && (oneOfSeveral || run.Path == "" || run.Format == formats.Inspect) {
 		return cleanName(run.Instance)
+	}
+	if run.Format == formats.Aider && run.ID != "" {
+		return cleanName("aider-" + strings.ReplaceAll(run.ID, ":", ""))
 	}
 	path := run.Path
 	for slices.Contains([]string{"trajectory", "agent", "events"}, stem(path)) {

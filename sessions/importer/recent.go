@@ -41,6 +41,10 @@ func habitats() []habitat {
 		{formats.ClaudeCode, in("CLAUDE_CONFIG_DIR", ".claude"), []string{"projects/*/*.jsonl"}},
 		{formats.Codex, in("CODEX_HOME", ".codex"), []string{"sessions/*/*/*/rollout-*", "sessions/rollout-*", "archived_sessions/rollout-*"}},
 		{formats.Gemini, filepath.Join(home, ".gemini"), []string{"tmp/*/chats/session-*"}},
+		{formats.Copilot, in("COPILOT_HOME", ".copilot"), []string{"session-state/*/events.jsonl", "session-state/*.jsonl"}},
+		{formats.Pi, in("PI_CODING_AGENT_DIR", ".pi/agent"), []string{"sessions/*/*.jsonl"}},
+		{formats.Aider, here, []string{".aider.chat.history.md"}},
+		{formats.Inspect, here, []string{"logs/*.eval"}},
 		{formats.OpenHands, filepath.Join(home, ".openhands"), []string{"conversations/*/events", "sessions/*/events"}},
 		{formats.MiniSWEAgent, cmp.Or(os.Getenv("MSWEA_GLOBAL_CONFIG_DIR"), filepath.Join(config, "mini-swe-agent")), []string{"*.traj.json"}},
 		{formats.BunkerVM, filepath.Join(home, ".bunkervm"), []string{"sessions/*.json"}},
@@ -86,7 +90,7 @@ func (f *Found) glance(ctx context.Context) {
 	defer file.Close()
 	spool := transcript.NewSpool("")
 	defer spool.Close()
-	if runs, _ := formats.Read(f.Format, file, spool); len(runs) > 0 {
+	if runs, _ := formats.Read(f.Format, file, spool, ""); len(runs) > 0 {
 		f.Task, f.WorkDir = runs[0].Task, runs[0].Config.WorkDir
 	}
 }

@@ -1,11 +1,13 @@
 package importer
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/blob"
@@ -23,46 +25,108 @@ type spooledRecord struct {
 	weight int64
 }
 
-// meter counts what passes into a batch.
-type meter struct {
-	*store.Batch
+// sharedBatch lets several workers fill one batch.
+type sharedBatch struct {
+	mu             sync.Mutex
+	batch          *store.Batch
 	objects, bytes int64
 }
 
-func (m *meter) Put(data []byte) (object.ID, error) {
+func (s *sharedBatch) Get(id object.ID) ([]byte, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.batch.Get(id)
+}
+
+func (s *sharedBatch) Put(data []byte) (object.ID, error) {
 	// A batch holds the place of every object in memory until it is committed.
 	const objectsPerCommit = 50_000
-	if m.objects, m.bytes = m.objects+1, m.bytes+int64(len(data)); m.objects%objectsPerCommit == 0 {
-		if err := m.Commit(func(*store.Tx) error { return nil }); err != nil {
+	id := object.Sum(data)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.objects, s.bytes = s.objects+1, s.bytes+int64(len(data))
+	if s.objects%objectsPerCommit == 0 {
+		if err := s.batch.Commit(func(*store.Tx) error { return nil }); err != nil {
 			return object.ID{}, err
 		}
 	}
-	return m.Batch.Put(data)
+	return id, s.batch.PutAll([]object.Item{{ID: id, Data: data}})
 }
 
-// convert stores a run's text as objects, and spools its records from step 0 on.
+// stepObjects counts what one step puts, and keeps the small objects, which the step's inspection reads back at once.
+type stepObjects struct {
+	object.GetPutter
+	recent object.Map
+	bytes  int64
+}
+
+func (s *stepObjects) Put(data []byte) (object.ID, error) {
+	const kept = 1 << 20
+	id, err := s.GetPutter.Put(data)
+	s.bytes += int64(len(data))
+	if s.bytes <= kept {
+		s.recent[id] = bytes.Clone(data)
+	}
+	return id, err
+}
+
+func (s *stepObjects) Get(id object.ID) ([]byte, error) {
+	if data, ok := s.recent[id]; ok {
+		return data, nil
+	}
+	return s.GetPutter.Get(id)
+}
+
+// convert stores a run's text as objects, and spools its records from step 0 on. A branch's follow those of the run that it leaves.
 // Records depend on nothing but the transcript, so a second import gives the same step IDs.
-func (j *job) convert(plan *planned, objects *meter) error {
+func (j *job) convert(plan *planned, batch object.GetPutter) error {
 	workDir := plan.details.Config.WorkDir
+	objects := &stepObjects{GetPutter: batch, recent: object.Map{}}
 	files := newKnownFiles(objects)
 	record := sessions.Record{Kind: sessions.KindStart, Call: sessions.Call{ID: plan.details.Origin.Key}}
-	plan.records = append(plan.records, spooledRecord{ref: j.spool.Put(record)})
+	if plan.from == nil {
+		plan.records, plan.rewound = []spooledRecord{{ref: j.spool.Put(record)}}, map[string]bool{}
+	} else {
+		record = j.record(plan.from, plan.run.Fork)
+	}
 	for step := range plan.run.Steps() {
 		parent, _, err := record.Encode()
 		if err != nil {
 			return err
 		}
-		before := objects.bytes
+		number := record.Number + 1
+		objects.bytes = 0
+		clear(objects.recent)
 		if record, err = newRecord(j.ctx, step, workDir, objects, files); err != nil {
 			return err
 		}
-		record.Parent, record.Number = parent, len(plan.records)
-		plan.records = append(plan.records, spooledRecord{j.spool.Put(record), objects.bytes - before})
+		record.Parent, record.Number = parent, number
+		if plan.from != nil && len(plan.records) == 0 {
+			plan.details.Origin.Key = branchKey(plan.trunk, record)
+			plan.trunk.rewound[plan.details.Origin.Key] = true
+		}
+		plan.records = append(plan.records, spooledRecord{j.spool.Put(record), objects.bytes})
 		if err := j.ctx.Err(); err != nil {
 			return err
 		}
 	}
 	return j.spool.Err()
+}
+
+// spooled returns one of the run's steps, be it its own or one that it shares.
+func (plan *planned) spooled(number int) spooledRecord {
+	for plan.from != nil && number <= plan.run.Fork {
+		plan = plan.from
+	}
+	if plan.from != nil {
+		number -= plan.run.Fork + 1
+	}
+	return plan.records[number]
+}
+
+func (j *job) record(plan *planned, number int) (record sessions.Record) {
+	j.spool.Get(plan.spooled(number).ref, &record)
+	return record
 }
 
 func newRecord(ctx context.Context, step transcript.Step, workDir string, objects object.GetPutter, files *knownFiles) (record sessions.Record, err error) {
@@ -100,6 +164,13 @@ func newRecord(ctx context.Context, step transcript.Step, workDir string, object
 	if record.Call.Arguments, err = blob.Store(objects, []byte(call.Arguments)); err != nil {
 		return record, err
 	}
+	if step.Submitted != "" {
+		diff, err := blob.Store(objects, []byte(step.Submitted))
+		if err != nil {
+			return record, err
+		}
+		record.Call.Submitted = &diff
+	}
 	if record.Call.Replay, err = action.Store(objects); err != nil {
 		return record, err
 	}
@@ -118,9 +189,6 @@ func newRecord(ctx context.Context, step transcript.Step, workDir string, object
 func actionOf(step transcript.Step) replay.Action {
 	action, result := step.Call.Action, step.Result
 	action.Background = action.Background || result.Running
-	if result.Code != "" {
-		action.Code = result.Code
-	}
 	if edits := action.Edits; len(edits) > 0 {
 		edits[0].Before = cmp.Or(result.Before, edits[0].Before)
 		if len(edits) == 1 {

@@ -9,6 +9,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,38 +17,51 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/importer/internal/formats"
 	"github.com/stepwind/stepwind/sessions/importer/internal/source"
 	"github.com/stepwind/stepwind/sessions/importer/internal/transcript"
 )
 
-// Results are a grader's verdicts on runs.
+// Results are graders' verdicts on runs, from one batch of them or several.
 type Results struct {
-	// byName is keyed by SWE-bench's instance or Harbor's trial. A bare reward has no name.
-	byName map[string]grade
-	// restFailed is set if the report lists only what passed.
-	restFailed bool
+	// byName is keyed by SWE-bench's instance or Harbor's trial, or else by the folder of a report that names neither.
+	byName map[string][]grade
+	// rest fails the instances that a report leaves out, if it lists only what passed.
+	rest    []grade
+	batches map[string]*batch
 }
 
+// grade is what one file says of one run. It may lack a verdict, and only add to another's.
 type grade struct {
-	verdict         sessions.Verdict
+	verdict         *sessions.Verdict
+	tests           *sessions.Tests
+	ending          sessions.Ending
 	instance, model string
+	// cutName is set if the trial's name holds only the start of its task's.
+	cutName bool
+
+	path  string
+	batch *batch
 }
 
-// ReadResults reads a report of SWE-bench or Harbor, or every report.json and result.json in a folder.
+// ReadResults reads a report of SWE-bench or Harbor, or all of those in a folder.
 func ReadResults(ctx context.Context, path string) (*Results, error) {
-	results := &Results{byName: map[string]grade{}}
-	info, err := os.Stat(path)
-	if err == nil && info.IsDir() {
-		err = filepath.WalkDir(path+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.Type().IsRegular() && slices.Contains([]string{"report.json", "result.json", "results.json"}, entry.Name()) {
-				err = results.readFile(ctx, path)
+	results := &Results{byName: map[string][]grade{}, batches: map[string]*batch{}}
+	root, err := filepath.Abs(path)
+	if err == nil && isDir(root) {
+		err = filepath.WalkDir(root+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() || !isReport(path) {
+				return err
 			}
-			return err
+			if err := results.readFile(ctx, path, false); err != nil {
+				return fmt.Errorf("%s: %w", strings.TrimPrefix(path, root+string(filepath.Separator)), err)
+			}
+			return nil
 		})
 	} else if err == nil {
-		err = results.readFile(ctx, path)
+		err = results.readFile(ctx, root, true)
 	}
-	if err == nil && len(results.byName) == 0 && !results.restFailed {
+	if err == nil && len(results.byName)+len(results.rest) == 0 {
 		err = errors.New("there is no verdict in it: expected SWE-bench's report, or Harbor's result.json, reward.json or reward.txt")
 	}
 	if err != nil {
@@ -56,7 +70,37 @@ func ReadResults(ctx context.Context, path string) (*Results, error) {
 	return results, nil
 }
 
-func (r *Results) readFile(ctx context.Context, path string) error {
+var (
+	reportName  = regexp.MustCompile(`(?i)^(?:(?:report|results?|reward|ctrf)\.json|reward\.txt)$`)
+	summaryKeys = regexp.MustCompile(`"(?:total_instances|resolved_ids|ids_resolved|resolved_instances)"\s*:`)
+)
+
+// isReport goes by a file's name. A batch's summary is named for its model, and is known by how it starts.
+func isReport(path string) bool {
+	name := strings.ToLower(filepath.Base(path))
+	if !reportName.MatchString(name) && (!strings.HasSuffix(name, ".json") || strings.HasSuffix(name, ".traj.json")) {
+		return false
+	}
+	file, err := openRegular(path)
+	if err != nil {
+		return reportName.MatchString(name) && !errors.Is(err, formats.ErrUnknown) // reading it will say what is wrong
+	}
+	defer file.Close()
+	head := make([]byte, 4096)
+	n, _ := file.Read(head) // a file that cannot be read starts as no summary does
+	return reportName.MatchString(name) || summaryKeys.MatchString(strings.ReplaceAll(string(head[:n]), "\x00", ""))
+}
+
+// reportFile reads one file into Results.
+type reportFile struct {
+	*Results
+	path string
+	// trials lists those that a job's result names.
+	trials []string
+}
+
+// readFile reads a report. With followTrials set, it also reads those of the trials beside a job's.
+func (r *Results) readFile(ctx context.Context, path string, followTrials bool) error {
 	input, err := os.Open(path)
 	if err != nil {
 		return err
@@ -67,64 +111,146 @@ func (r *Results) readFile(ctx context.Context, path string) error {
 		return err
 	}
 	defer file.Close()
-	if verdict, ok := rewarded(strings.TrimSpace(file.Head(64))); ok {
-		r.byName[""] = grade{verdict: verdict}
+	report := reportFile{Results: r, path: path}
+	if verdict := rewarded(strings.TrimSpace(file.Head(64))); verdict != nil {
+		report.add("", grade{verdict: verdict})
 		return nil
 	}
-	for _, report := range file.Values() {
-		r.readSWEBench(report)
-		r.readHarbor(report)
+	for _, value := range file.Values() {
+		report.readSWEBench(value)
+		report.readHarbor(value)
 	}
 	if warnings := file.Warnings(); len(warnings) > 0 { // a missing verdict would read as a fact about the run
 		return errors.New(strings.Replace(warnings[0], "skipped: ", "", 1))
 	}
+	for _, trial := range report.trials {
+		for _, name := range []string{"result.json", "verifier/ctrf.json"} {
+			own := filepath.Join(filepath.Dir(path), trial, name)
+			if info, err := os.Stat(own); followTrials && filepath.IsLocal(trial) && err == nil && info.Mode().IsRegular() {
+				if err := r.readFile(ctx, own, false); err != nil {
+					return fmt.Errorf("%s: %w", filepath.Join(trial, name), err)
+				}
+			}
+		}
+	}
 	return file.Err()
 }
 
-func (r *Results) readSWEBench(report gjson.Result) {
-	add := func(instance string, pass bool) {
-		r.byName[instance] = grade{verdict: sessions.Verdict{Pass: pass}, instance: instance}
+// add files a grade under a run's name. Without one, the report's folder names the run.
+func (f *reportFile) add(name string, g grade) {
+	if name == "" {
+		dir := filepath.Dir(f.path)
+		if filepath.Base(dir) == "verifier" {
+			dir = filepath.Dir(dir)
+		}
+		if name = filepath.Base(dir); instanceName.MatchString(stem(f.path)) {
+			name = stem(f.path)
+		}
+		if instanceName.MatchString(name) {
+			g.instance = cmp.Or(g.instance, name)
+		}
 	}
-	for _, list := range []string{"unresolved_ids", "error_ids", "empty_patch_ids", "resolved_ids", "resolved"} {
-		if instances := report.Get(list); instances.IsArray() {
-			for _, instance := range instances.Array() {
-				add(instance.Str, strings.HasPrefix(list, "resolved"))
+	name, g.instance, g.model = strings.Clone(name), strings.Clone(g.instance), strings.Clone(g.model)
+	g.path, g.batch = f.path, f.batchOf(f.path, name)
+	f.byName[name] = append(f.byName[name], g)
+}
+
+func (f *reportFile) readSWEBench(report gjson.Result) {
+	listed := map[string]bool{}
+	for _, list := range []string{"resolved_ids", "ids_resolved", "resolved", "unresolved_ids", "ids_unresolved", "error_ids", "failed_ids", "empty_patch_ids"} {
+		instances := report.Get(list)
+		if !instances.IsArray() {
+			continue
+		}
+		for _, instance := range instances.Array() {
+			if name := instance.Str; name != "" && !listed[name] {
+				listed[name] = true
+				f.add(name, grade{verdict: &sessions.Verdict{Pass: strings.Contains(list, "resolved") && !strings.Contains(list, "unresolved")}, instance: name})
 			}
-			r.restFailed = r.restFailed || list == "resolved"
+		}
+		if list == "resolved" {
+			f.rest = append(f.rest, grade{verdict: &sessions.Verdict{}, path: f.path, batch: f.batchOf(f.path, "")})
 		}
 	}
-	for _, field := range []string{"resolved", "report.resolved", "test_result.report.resolved"} {
-		if resolved := report.Get(field); resolved.IsBool() {
-			add(report.Get("instance_id").Str, resolved.Bool())
+	one := func(instance string, detail gjson.Result) {
+		if resolved := detail.Get("resolved"); resolved.IsBool() {
+			failing := slices.Concat(detail.Get("tests_status.FAIL_TO_PASS.failure").Array(), detail.Get("tests_status.PASS_TO_PASS.failure").Array())
+			f.add(instance, grade{verdict: &sessions.Verdict{Pass: resolved.Bool()}, tests: testsNamed(failing), instance: instance})
 		}
+	}
+	for _, field := range []string{"@this", "report", "test_result.report"} {
+		one(report.Get("instance_id").Str, report.Get(field))
 	}
 	report.ForEach(func(instance, detail gjson.Result) bool {
-		if resolved := detail.Get("resolved"); resolved.IsBool() && instance.Str != "report" {
-			add(instance.Str, resolved.Bool())
+		if instance.Str != "report" && detail.IsObject() {
+			one(instance.Str, detail)
 		}
 		return true
 	})
 }
 
-func (r *Results) readHarbor(report gjson.Result) {
+func testsNamed(names []gjson.Result) *sessions.Tests {
+	const longest = 300
+	if len(names) == 0 {
+		return nil
+	}
+	tests := &sessions.Tests{Failed: len(names)}
+	for _, name := range names[:min(len(names), sessions.MaxFailingTests)] {
+		tests.Failing = append(tests.Failing, transcript.Clip(name.String(), longest))
+	}
+	return tests
+}
+
+func (f *reportFile) readHarbor(report gjson.Result) {
+	// A trial's name is up to 32 characters of its task's, less any dashes at their end, then a random part.
+	const surelyWhole = 29
 	report.Get("stats.evals").ForEach(func(_, eval gjson.Result) bool {
 		mainReward(eval.Get("reward_stats")).ForEach(func(reward, trials gjson.Result) bool {
 			for _, trial := range trials.Array() {
-				if verdict, ok := rewarded(reward.Str); ok && r.byName[trial.Str].model == "" {
-					task, _, _ := strings.Cut(trial.Str, "__")
-					r.byName[trial.Str] = grade{verdict: verdict, instance: task}
+				g := grade{verdict: rewarded(reward.Str), instance: trial.Str[:max(strings.LastIndex(trial.Str, "__"), 0)]}
+				if len(g.instance) > surelyWhole {
+					g.instance, g.cutName = "", true
 				}
+				f.add(trial.Str, g)
+				f.trials = append(f.trials, trial.Str)
+			}
+			return true
+		})
+		eval.Get("exception_stats").ForEach(func(exception, trials gjson.Result) bool {
+			for _, trial := range trials.Array() {
+				f.add(trial.Str, grade{ending: harborEnding(exception.Str, "")})
+				f.trials = append(f.trials, trial.Str)
 			}
 			return true
 		})
 		return true
 	})
 	for _, trial := range append(report.Get("trial_results").Array(), report) {
-		reward := cmp.Or(mainReward(trial.Get("verifier_result.rewards")).Raw, trial.Get("reward").Raw)
-		if verdict, ok := rewarded(reward); ok || trial.Get("exception_info").IsObject() {
-			r.byName[trial.Get("trial_name").Str] = grade{verdict, trial.Get("task_name").Str, trial.Get("agent_info.model_info.name").Str}
+		g := grade{
+			verdict:  rewarded(cmp.Or(mainReward(trial.Get("verifier_result.rewards")).Raw, trial.Get("reward").Raw)),
+			instance: trial.Get("task_name").Str, model: trial.Get("agent_info.model_info.name").Str,
+		}
+		if problem := trial.Get("exception_info"); problem.IsObject() { // Harbor counts a trial with no reward as 0
+			g.verdict = cmp.Or(g.verdict, &sessions.Verdict{})
+			g.ending = harborEnding(problem.Get("exception_type").Str, problem.Get("exception_message").Str)
+		}
+		if g.verdict != nil {
+			f.add(trial.Get("trial_name").Str, g)
 		}
 	}
+	if tests := testsNamed(report.Get(`results.tests.#(status=="failed")#.name`).Array()); tests != nil { // the verifier's ctrf.json
+		f.add("", grade{tests: tests})
+	}
+}
+
+// harborEnding reads a trial's exception, unless it was the grader's and so came after the run.
+func harborEnding(exception, message string) sessions.Ending {
+	if exception == "" || strings.Contains(exception, "Verifier") || strings.HasPrefix(exception, "Reward") || strings.HasPrefix(exception, "AddTests") {
+		return sessions.Ending{}
+	}
+	var run transcript.Run
+	run.End(formats.EndingOf(exception), strings.TrimSuffix(exception+": "+message, ": "))
+	return run.Ending
 }
 
 // mainReward returns the entry named reward, or else the first.
@@ -135,44 +261,11 @@ func mainReward(rewards gjson.Result) gjson.Result {
 	return rewards.Get("*")
 }
 
-// rewarded reads a reward. It takes the full one to pass.
-func rewarded(reward string) (sessions.Verdict, bool) {
+// rewarded reads a reward, if it is one. It takes the full one to pass.
+func rewarded(reward string) *sessions.Verdict {
 	score, err := strconv.ParseFloat(reward, 64)
 	if err != nil || math.IsNaN(score) || math.IsInf(score, 0) {
-		return sessions.Verdict{}, false
+		return nil
 	}
-	return sessions.Verdict{Pass: score >= 1, Score: &score}, true
-}
-
-// apply gives a run its verdict, and reports whether there was one.
-func (r *Results) apply(run *transcript.Run, details *sessions.Details, alone bool) bool {
-	grade, found := r.find(run, alone)
-	if !found {
-		return false
-	}
-	details.Verdict = &grade.verdict
-	for label, value := range map[string]string{"instance": grade.instance, "model": grade.model} {
-		if details.Labels[label] == "" && value != "" {
-			details.Labels[label] = value
-		}
-	}
-	return true
-}
-
-// find goes by the run's instance, then by the names of its file and folders.
-func (r *Results) find(run *transcript.Run, alone bool) (grade, bool) {
-	names := append(strings.Split(filepath.Dir(run.Path), string(filepath.Separator)), stem(run.Path), run.Instance)
-	for _, name := range slices.Backward(names) {
-		if grade, found := r.byName[name]; found && name != "" {
-			return grade, true
-		}
-	}
-	// One verdict and one run belong together, unless their instances say otherwise.
-	for _, grade := range r.byName {
-		if alone && len(r.byName) == 1 && !r.restFailed && (run.Instance == "" || grade.instance == "" || grade.instance == run.Instance) {
-			return grade, true
-		}
-		break
-	}
-	return grade{}, r.restFailed && run.Instance != ""
+	return &sessions.Verdict{Pass: score >= 1, Score: &score}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -18,11 +19,19 @@ import (
 func (j *job) save(plans []*planned) error {
 	batch := j.store.Batch()
 	defer batch.Close()
-	objects := &meter{Batch: batch}
-	for _, plan := range plans {
-		if err := j.convert(plan, objects); err != nil {
-			return err
+	objects := &sharedBatch{batch: batch}
+	// A branch needs the records of the run that it leaves, so one worker takes them both.
+	trunks := slices.DeleteFunc(slices.Clone(plans), func(plan *planned) bool { return plan.trunk != nil })
+	err := j.inParallel(Storing, len(trunks), func(i int) error {
+		for _, plan := range append([]*planned{trunks[i]}, trunks[i].branches...) {
+			if err := j.convert(plan, objects); err != nil {
+				return err
+			}
 		}
+		return nil
+	})
+	if err != nil {
+		return err
 	}
 
 	// Imports take turns, or two of the same file would each find it new.
@@ -37,21 +46,33 @@ func (j *job) save(plans []*planned) error {
 	}
 	return batch.Commit(func(tx *store.Tx) error {
 		compression := float64(batch.Bytes()) / float64(max(objects.bytes, 1))
-		for _, plan := range plans {
+		for i, plan := range plans {
+			if trunk := earlier[plan.trunk]; trunk != nil && trunk.ahead && earlier[plan] == nil {
+				continue // an older copy of the file changes nothing
+			}
 			imported, err := j.write(tx, plan, earlier[plan], compression)
 			if err != nil {
 				return err
 			}
 			plan.session = imported.Session
 			j.report.Sessions = append(j.report.Sessions, imported)
+			j.progress(Indexing, i+1, len(plans))
+		}
+		for plan, overlap := range earlier {
+			if err := j.tidy(tx, plan, overlap); err != nil {
+				return err
+			}
+		}
+		// Replacing steps moves the branches that leave them.
+		for _, plan := range plans {
+			if plan.from != nil && plan.session.ID != "" && earlier[plan.trunk] != nil && !earlier[plan.trunk].ahead {
+				if err := tx.SetFork(plan.session.ID, plan.from.session.ID, plan.run.Fork); err != nil {
+					return err
+				}
+			}
 		}
 		return j.spool.Err()
 	})
-}
-
-func (j *job) record(plan *planned, number int) (record sessions.Record) {
-	j.spool.Get(plan.records[number].ref, &record)
-	return record
 }
 
 // write brings a run's session up to date. It makes one if there is no earlier import.
@@ -69,8 +90,8 @@ func (j *job) write(tx *store.Tx, plan *planned, earlier *overlap, compression f
 	}
 	session := earlier.session
 	err = tx.AppendAll(session.ID, func(yield func(store.NewStep) bool) {
-		for number := earlier.kept.Number + 1; number < len(plan.records) && !earlier.ahead && j.ctx.Err() == nil; number++ {
-			bytes := int64(float64(plan.records[number].weight) * compression)
+		for number := earlier.kept.Number + 1; number <= plan.run.Len() && !earlier.ahead && j.ctx.Err() == nil; number++ {
+			bytes := int64(float64(plan.spooled(number).weight) * compression)
 			if !yield(store.NewStep{Record: j.record(plan, number), Snapshot: sessions.SnapshotNone, Bytes: bytes}) {
 				return
 			}
@@ -79,11 +100,21 @@ func (j *job) write(tx *store.Tx, plan *planned, earlier *overlap, compression f
 	if err := cmp.Or(err, j.ctx.Err()); err != nil {
 		return imported, err
 	}
-	if err := earlier.carryOver(tx); err != nil {
+	if started := plan.run.Started; !started.IsZero() && !earlier.ahead {
+		if err := tx.SetCreated(session.ID, started); err != nil {
+			return imported, err
+		}
+	}
+	ending := plan.details.Ending
+	if ending.Step, _, err = j.record(plan, plan.run.Len()).Encode(); err != nil {
 		return imported, err
 	}
 	imported.Session, err = tx.SetDetails(session.ID, func(details *sessions.Details) {
 		fresh := plan.details
+		// A harness's results may have said that the run was cut short, where its transcript does not.
+		if known := details.Ending; ending.Kind != "" && !earlier.ahead && (known.Step != ending.Step || ending.Abnormal() || !known.Abnormal()) {
+			details.Ending = ending
+		}
 		details.Verdict = cmp.Or(fresh.Verdict, session.Verdict)
 		labels := map[string]string{}
 		maps.Copy(labels, details.Labels)
@@ -94,6 +125,9 @@ func (j *job) write(tx *store.Tx, plan *planned, earlier *overlap, compression f
 		details.Labels, details.Origin, details.Config = labels, fresh.Origin, fresh.Config
 	})
 	imported.Added = imported.Steps - session.Steps
+	if earlier.rewound {
+		imported.Added = imported.Steps - earlier.kept.Number
+	}
 	return imported, err
 }
 
@@ -102,7 +136,18 @@ func (j *job) create(tx *store.Tx, plan *planned) (*overlap, error) {
 	if err != nil {
 		return nil, err
 	}
-	session, err := tx.Create(name, plan.details, store.NewStep{Record: j.record(plan, 0), Snapshot: sessions.SnapshotNone})
+	if plan.from != nil {
+		from := sessions.Position{Session: plan.from.session, Step: sessions.Step{Record: j.record(plan, plan.run.Fork)}}
+		if from.Step.ID, _, err = from.Step.Encode(); err != nil {
+			return nil, err
+		}
+		from.Session.Details = plan.details
+		session, err := tx.Branch(from, name)
+		return &overlap{session: session, kept: from.Step}, err
+	}
+	details := plan.details
+	details.Ending = sessions.Ending{} // it is about the last step, which is yet to come
+	session, err := tx.Create(name, details, store.NewStep{Record: j.record(plan, 0), Snapshot: sessions.SnapshotNone})
 	return &overlap{session: session}, err
 }
 
@@ -114,6 +159,8 @@ func (plan *planned) freeName(tx *store.Tx) (string, error) {
 		return plan.name, nil
 	case plan.details.Origin.Continues:
 		name = cleanName(plan.caller.session.Name) + ".continued"
+	case plan.trunk != nil:
+		name = fmt.Sprintf("%s.rewound%d", cleanName(plan.trunk.session.Name), plan.nth)
 	case plan.caller != nil:
 		name = fmt.Sprintf("%s.agent%d", cleanName(plan.caller.session.Name), plan.nth)
 	}

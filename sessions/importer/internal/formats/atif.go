@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -85,6 +86,9 @@ func readTrajectory(p *parser, run *transcript.Run, root outline, depth int) {
 			a.step(line, step)
 		}
 	}
+	if kind := sessions.EndingKind(word(extra, "stepwind.ending")); slices.Contains(endingKinds, kind) {
+		run.End(kind, extra.Get("stepwind.ending_detail").Str)
+	}
 	for _, child := range children {
 		if a.embedded[child.ID] != nil {
 			run.Links = append(run.Links, transcript.Link{Step: run.Len(), Run: child})
@@ -97,10 +101,11 @@ func readTrajectory(p *parser, run *transcript.Run, root outline, depth int) {
 
 func (a *atif) step(line int, step value) {
 	said, before := text(step.Get("message")), a.run.Len()
+	a.run.Began(timestamp(step.Get("timestamp")))
 	switch speaker := step.Get("source").Str; speaker {
 	case "user":
 		if !isCodexContext(said) {
-			a.run.Prompt(said)
+			a.run.Prompt(withoutContext(said, "session_context", "hook_context"))
 		}
 	case "agent":
 		a.run.Model = cmp.Or(word(step, "model_name"), a.run.Model)
@@ -111,6 +116,9 @@ func (a *atif) step(line int, step value) {
 			return
 		}
 		a.calls(step, said)
+		if seen := text(step.Get("observation.results.0.content")); a.run.Len() == before && seen != "" && !nothingRan(seen) && !has(step, "observation.results.0.source_call_id") {
+			a.file.Warn(line, "skipped a result whose call could not be read from the agent's message")
+		}
 	default:
 		a.ignore(line, speaker, "system")
 	}
@@ -138,6 +146,9 @@ func (a *atif) calls(step value, said string) {
 		call := describe(id, tool, args)
 		call.Time = timestamp(step.Get("timestamp"))
 		a.processes.called(a.run.Add(call), tool, args)
+		if tool == "finish" || tool == "mark_task_complete" {
+			a.run.End(sessions.Submitted, "")
+		}
 	}
 	calls := step.Get("tool_calls").Array()
 	if raw, _ := source.Parse(said); len(calls) == 0 && raw.Get("commands").IsArray() { // Terminus, unparsed
@@ -148,7 +159,14 @@ func (a *atif) calls(step value, said string) {
 		}
 		return
 	}
+	var written []textCall
+	if len(calls) == 0 {
+		said, written = textCalls(said, has(step, "observation.results.0"))
+	}
 	a.run.Say(said)
+	for _, call := range written {
+		add("", call.tool, call.args)
+	}
 	for _, call := range calls {
 		add(word(call, "tool_call_id", "id"), word(call, "function_name", "name"), first(call, "arguments", "input"))
 	}
@@ -167,7 +185,7 @@ func (a *atif) result(step int, raw value, more bool) {
 	case "exec_command", "write_stdin":
 		result, process = codexOutcome(kind, said)
 	case "bash_command":
-		if strings.HasPrefix(said, "<returncode>") {
+		if strings.HasPrefix(said, "<returncode>") || has(embeddedText(said), "returncode") {
 			result = miniOutcome(said)
 		} else if _, screen, ok := strings.Cut(said, "New Terminal Output:\n"); ok {
 			result.Stdout = strings.TrimLeft(screen, "\n")
@@ -175,7 +193,7 @@ func (a *atif) result(step int, raw value, more bool) {
 		if prompt := terminalPrompt.FindStringSubmatch(said); prompt != nil && a.run.Config.WorkDir == "" {
 			a.run.Config.WorkDir = transcript.Clip(prompt[1], maxWord)
 		}
-		result.Refused = nothingRan(said)
+		result.Refused = result.Refused || nothingRan(said)
 	}
 	result.More = more
 	a.processes.answer(a.run, step, result, process)

@@ -22,13 +22,13 @@ type claude struct {
 	*parser
 	main *transcript.Run
 	// agentFile is set if the whole file is one sub-agent's.
-	agentFile bool
-	sessionID string
+	agentFile          bool
+	sessionID, agentID string
 	// printsExitCodes is set once the version is known to begin a failure with its code.
 	printsExitCodes bool
 
-	// runOf gives the run of each line's uuid, spent the usage of each response so far.
-	runOf map[transcript.Key]*transcript.Run
+	// lines has each line by its uuid, spent the usage of each response so far.
+	lines map[transcript.Key]*claudeLine
 	spent map[transcript.Key]transcript.Usage
 	// turn is what the main agent has spent since the last result line.
 	turn transcript.Usage
@@ -36,6 +36,13 @@ type claude struct {
 	subAgents map[string]*transcript.Run
 	callers   map[string]caller
 	byPrompt  map[transcript.Key]string
+	// linked holds the sub-agents that a result has named.
+	linked map[string]bool
+	// resumedAs holds the later IDs of the session.
+	resumedAs map[string]bool
+	// top stands for the parent of the first line, and rewinds counts those so far.
+	top     *claudeLine
+	rewinds int
 }
 
 type caller struct {
@@ -44,76 +51,119 @@ type caller struct {
 }
 
 func readClaude(p *parser) {
-	c := claude{
-		parser: p, main: p.newRun(), runOf: map[transcript.Key]*transcript.Run{}, spent: map[transcript.Key]transcript.Usage{},
-		subAgents: map[string]*transcript.Run{}, callers: map[string]caller{}, byPrompt: map[transcript.Key]string{},
-	}
+	c := claude{parser: p, lines: map[transcript.Key]*claudeLine{}, spent: map[transcript.Key]transcript.Usage{}}
+	c.start()
 	for line, record := range p.file.Values() {
 		switch kind := record.Get("type").Str; kind {
 		case "user", "assistant":
 			c.message(line, record)
+			continue
 		case "system":
-			c.main.Config.WorkDir = cmp.Or(c.main.Config.WorkDir, word(record, "cwd"))
-			c.noteVersion(record.Get("claude_code_version").Str)
-			c.runOf[transcript.KeyOf(word(record, "uuid"))] = c.runOf[transcript.KeyOf(word(record, "parentUuid", "logicalParentUuid"))]
-		case "result":
-			// A stream's lines are written before their responses end, and so count too little.
-			c.main.SpendOnLast(c.turn.Advance(usage(record.Get("usage"))))
-			c.main.Total, c.turn = cost(first(record, "total_cost_usd", "cost_usd")), transcript.Usage{}
-			for denial := range items(record.Get("permission_denials")) {
-				c.main.Answer(c.main.Find(word(denial, "tool_use_id")), transcript.Result{Refused: true})
+			if record.Get("subtype").Str == "init" && c.isAnotherSession(record) {
+				c.start()
 			}
+			if c.main.ID == "" || c.sessionID == word(record, "sessionId", "session_id") {
+				c.main.Config.WorkDir = cmp.Or(c.main.Config.WorkDir, word(record, "cwd"))
+				c.noteVersion(record.Get("claude_code_version").Str)
+			}
+		case "result":
+			c.streamResult(record)
 		default:
 			p.ignore(line, kind, "summary", "ai-title", "custom-title", "file-history-snapshot", "queue-operation", "attachment", "progress",
-				"last-prompt", "permission-mode", "stream_event", "rate_limit_event", "agent-name", "agent-color", "mode", "pr-link", "tag")
+				"last-prompt", "permission-mode", "stream_event", "rate_limit_event", "agent-name", "agent-color", "mode", "pr-link", "tag",
+				"worktree-state", "relocated", "file-history-delta", "content-replacement")
 		}
+		if uuid := word(record, "uuid"); uuid != "" { // bookkeeping stands for the message before it
+			c.lines[transcript.KeyOf(uuid)] = c.parentOf(record)
+		}
+	}
+	c.linkSubAgentFiles()
+}
+
+// start begins the next of the sessions in the file.
+func (c *claude) start() {
+	if c.main != nil {
+		c.linkSubAgentFiles()
+	}
+	*c = claude{
+		parser: c.parser, lines: c.lines, spent: c.spent, main: c.newRun(), top: &claudeLine{},
+		subAgents: map[string]*transcript.Run{}, callers: map[string]caller{}, byPrompt: map[transcript.Key]string{}, linked: map[string]bool{}, resumedAs: map[string]bool{},
+	}
+}
+
+func (c *claude) streamResult(record value) {
+	// A stream's lines are written before their responses end, and so count too little.
+	c.main.SpendOnLast(c.turn.Advance(usage(record.Get("usage"))))
+	c.main.Total, c.turn = cost(first(record, "total_cost_usd", "cost_usd")), transcript.Usage{}
+	for denial := range items(record.Get("permission_denials")) {
+		c.main.Answer(c.main.Find(word(denial, "tool_use_id")), transcript.Result{Refused: true})
+	}
+	switch status := word(record, "subtype"); {
+	case status != "success":
+		end(c.main, status, text(record.Get("errors")))
+	case record.Get("is_error").Bool():
+		c.main.End(sessions.Crashed, record.Get("result").Str)
+	default:
+		c.main.End(sessions.Submitted, "")
 	}
 }
 
 func (c *claude) message(line int, record value) {
 	uuid, message := word(record, "uuid"), record.Get("message")
-	if uuid != "" && c.runOf[transcript.KeyOf(uuid)] != nil {
+	if uuid != "" && c.lines[transcript.KeyOf(uuid)] != nil {
 		return // a resumed session repeats earlier lines
 	}
+	if c.isAnotherSession(record) {
+		c.start()
+	}
 	run := c.runFor(record, message)
-	c.runOf[transcript.KeyOf(uuid)] = run
 	run.Config.WorkDir = cmp.Or(run.Config.WorkDir, word(record, "cwd"), c.main.Config.WorkDir)
+	run.Began(timestamp(record.Get("timestamp")))
 	c.noteVersion(record.Get("version").Str)
-
 	if record.Get("type").Str == "assistant" {
 		c.assistant(run, record, message)
-		return
+	} else {
+		c.user(run, line, record, message)
 	}
+	c.lines[transcript.KeyOf(uuid)] = &claudeLine{run: run, after: run.Mark(), rewinds: c.rewinds}
+}
+
+func (c *claude) user(run *transcript.Run, line int, record, message value) {
 	var prompts []string
 	for block := range items(message.Get("content")) {
-		if block.Get("type").Str == "tool_result" {
+		said := strings.TrimSpace(text(block))
+		switch {
+		case block.Get("type").Str == "tool_result":
 			c.result(run, line, record, block)
-		} else if said := strings.TrimSpace(text(block)); isClaudePrompt(said) {
+		case strings.HasPrefix(said, "[Request interrupted"):
+			run.End(sessions.Interrupted, "")
+		case isClaudePrompt(said):
 			prompts = append(prompts, said)
 		}
 	}
 	if len(prompts) > 0 && !record.Get("isMeta").Bool() && !record.Get("isCompactSummary").Bool() {
+		c.followRewind(run, record)
 		run.Prompt(strings.Join(prompts, "\n"))
 	}
 }
 
 func isClaudePrompt(said string) bool {
-	return said != "" && !hasAnyPrefix(said, "<command-", "<local-command-", "<system-reminder>", "[Request interrupted", "<bash-stdout>", "<bash-stderr>")
+	return said != "" && !hasAnyPrefix(said, "<command-", "<local-command-", "<system-reminder>", "<bash-stdout>", "<bash-stderr>")
 }
 
 // runFor finds whose line this is: the main agent's, or one of its inline sub-agents'.
 func (c *claude) runFor(record, message value) *transcript.Run {
 	sidechain := record.Get("isSidechain").Bool()
 	if c.main.ID == "" {
-		c.sessionID, c.agentFile = word(record, "sessionId", "session_id"), sidechain
+		c.sessionID, c.agentID, c.agentFile = word(record, "sessionId", "session_id"), word(record, "agentId"), sidechain
 		if c.main.ID = c.sessionID; sidechain {
 			c.main.ID += "/" + word(record, "agentId", "uuid")
 		}
 	}
 	call := word(record, "parent_tool_use_id")
 	if sidechain && !c.agentFile {
-		if run := c.runOf[transcript.KeyOf(word(record, "parentUuid"))]; run != nil && run != c.main && word(record, "parentUuid") != "" {
-			return run
+		if parent := c.parentOf(record); parent != nil && parent.run != nil && parent.run != c.main {
+			return parent.run
 		}
 		call = cmp.Or(c.byPrompt[transcript.KeyOf(text(message.Get("content")))], word(record, "agentId", "uuid"))
 	}
@@ -122,10 +172,10 @@ func (c *claude) runFor(record, message value) *transcript.Run {
 	}
 	if c.subAgents[call] == nil {
 		run := c.newSubRun()
-		run.ID, c.subAgents[call] = c.sessionID+"/"+call, run
+		run.ID, c.subAgents[call], c.linked[word(record, "agentId")] = c.sessionID+"/"+call, run, true
 		from, known := c.callers[call]
 		if !known {
-			from = caller{c.main, c.main.Len()}
+			from = caller{c.main, c.main.Last()}
 		}
 		from.run.Links = append(from.run.Links, transcript.Link{Step: from.step, Run: run})
 	}
@@ -174,6 +224,11 @@ func (c *claude) assistant(run *transcript.Run, record, message value) {
 			c.byPrompt[transcript.KeyOf(block.Get("input.prompt").Str)] = id
 		}
 	}
+	if record.Get("isApiErrorMessage").Bool() {
+		run.End(sessions.Crashed, text(message.Get("content")))
+	} else if message.Get("stop_reason").Str == "end_turn" {
+		run.End(sessions.Submitted, "")
+	}
 }
 
 func (c *claude) result(run *transcript.Run, line int, record, block value) {
@@ -201,11 +256,13 @@ func (c *claude) result(run *transcript.Run, line int, record, block value) {
 		if detail.Get("userModified").Bool() {
 			result.After, result.Notice = patched(result.Before, detail.Get("structuredPatch")), "the user altered this edit before accepting it"
 		}
-		if agent := word(detail, "agentId"); agent != "" && step > 0 && c.subAgents[id] == nil && c.subAgents[agent] == nil {
+		if agent := word(detail, "agentId"); agent != "" && step > 0 && c.subAgents[id] == nil && !c.linked[agent] {
+			c.linked[agent] = true
 			name := "agent-" + agent + ".jsonl"
 			run.Links = append(run.Links, transcript.Link{Step: step, Files: []string{name, c.sessionID + "/subagents/" + name}})
 		}
 	}
+	c.savedOutput(&result, record, text(block.Get("content")))
 	run.Answer(step, result)
 }
 

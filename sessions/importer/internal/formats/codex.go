@@ -2,10 +2,13 @@ package formats
 
 import (
 	"cmp"
-	"net/url"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
+
+	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/importer/internal/transcript"
 	"github.com/stepwind/stepwind/sessions/importer/replay"
 )
@@ -32,12 +35,15 @@ type codex struct {
 	// inherited is set while a fork is still copying its parent's history, which ends at ownStart if that is known.
 	inherited bool
 	ownStart  int64
-	// script is the step of the code-mode call that is running.
-	script int
+	parentID  string
+	// turns marks where each of the user's turns began.
+	turns   []transcript.Mark
+	scripts scripts
 }
 
 func readCodex(p *parser) {
-	c := codex{parser: p, run: p.newRun(), processes: processes{}}
+	c := codex{parser: p}
+	c.start()
 	for record := range p.file.Flattened() {
 		if record.Line == 1 && c.run.ID == "" {
 			if root := outlineOf(record); root.hasArray("items") { // the first CLI wrote one object
@@ -52,6 +58,10 @@ func readCodex(p *parser) {
 			c.record(record.Line, loaded)
 		}
 	}
+}
+
+func (c *codex) start() {
+	*c = codex{parser: c.parser, run: c.newRun(), processes: processes{}}
 }
 
 func (c *codex) record(line int, record value) {
@@ -81,9 +91,15 @@ func (c *codex) record(line int, record value) {
 }
 
 func (c *codex) meta(meta value) {
-	if c.run.ID == "" { // a fork repeats its parent's after its own
+	// A fork repeats its ancestors' after its own. Any other is the next transcript's.
+	if id := word(meta, "id"); c.run.ID != "" && id != c.run.ID && id != c.parentID && !c.inherited {
+		c.start()
+	}
+	if c.run.ID == "" {
+		c.parentID = word(meta, "forked_from_id")
+		c.run.Began(timestamp(meta.Get("timestamp")))
 		c.run.ID, c.run.Model = word(meta, "id"), word(meta, "model")
-		c.inherited, c.ownStart = has(meta, "forked_from_id"), meta.Get("subagent_history_start_ordinal").Int()
+		c.inherited, c.ownStart = c.parentID != "", meta.Get("subagent_history_start_ordinal").Int()
 		c.setDir(word(meta, "cwd"))
 	}
 }
@@ -97,6 +113,8 @@ func (c *codex) item(line int, item value, at time.Time) {
 	switch kind := word(item, "type"); {
 	case kind == "message":
 		c.message(item)
+	case kind == "error":
+		c.run.End(sessions.Crashed, item.Get("message").Str)
 	case kind == "reasoning":
 		c.inherited = c.inherited && c.ownStart > 0
 		c.run.Say(cmp.Or(text(item.Get("summary")), text(item.Get("content"))))
@@ -104,16 +122,26 @@ func (c *codex) item(line int, item value, at time.Time) {
 		c.inherited = c.inherited && c.ownStart > 0
 		c.call(kind, item, at)
 	case strings.HasSuffix(kind, "_output"):
-		c.output(c.find(c.run, word(item, "call_id"), line), item.Get("output"), at)
+		if id, output := word(item, "call_id"), item.Get("output"); !c.scripts.output(c.run, id, text(output), at) {
+			c.output(c.find(c.run, id, line), output, at)
+		}
 	default:
-		c.ignore(line, kind, "compacted", "compaction", "ghost_snapshot", "world_state", "error")
+		c.ignore(line, kind, "compacted", "compaction", "ghost_snapshot", "world_state", "token_usage_record", "retained_context",
+			"security_risk_score", "realtime_item", "inter_agent_communication", "inter_agent_communication_metadata")
 	}
 }
 
 func (c *codex) message(message value) {
-	role := message.Get("role").Str
-	for part := range items(message.Get("content")) {
+	role, parts := message.Get("role").Str, slices.Collect(items(message.Get("content")))
+	// Newer versions say whose each part is.
+	kinds := message.Get("internal_chat_message_metadata_passthrough.content_item_kinds").Array()
+	opensTurn := true
+	for i, part := range parts {
 		said := strings.TrimSpace(text(part))
+		injected := isCodexContext(said)
+		if len(kinds) == len(parts) {
+			injected = !strings.HasPrefix(kinds[i].Str, "user.") && (injected || kinds[i].Str != "unknown")
+		}
 		switch {
 		case role == "assistant":
 			c.run.Say(said)
@@ -122,9 +150,12 @@ func (c *codex) message(message value) {
 			if dir, ok := between(said, "<cwd>", "</cwd>"); ok {
 				c.setDir(transcript.Clip(dir, maxWord))
 			}
-		case !isCodexContext(said):
+		case !injected:
 			if c.inherited && c.run.Len() == 0 {
 				c.run.Restart()
+			}
+			if opensTurn {
+				c.turns, opensTurn = append(c.turns, c.run.Mark()), false
 			}
 			c.run.Prompt(said)
 		}
@@ -132,28 +163,39 @@ func (c *codex) message(message value) {
 }
 
 func isCodexContext(said string) bool {
-	return hasAnyPrefix(said, "<environment_context>", "<user_instructions>", "# AGENTS.md", "<turn_aborted>", "<subagent_notification>", "<skill>")
+	return hasAnyPrefix(said, "<environment_context>", "<user_instructions>", "# AGENTS.md", "<turn_aborted>", "<subagent_notification>", "<skill>",
+		"<recommended_plugins>", "<user_shell_command>", "<hook_prompt", "<goal_context>", "<codex_internal_context", "<external_", "<agent_message_board_notification>",
+		"Warning: The maximum number of unified exec processes", "Warning: apply_patch was requested via ", "Warning: Your account was flagged")
 }
 
 func (c *codex) call(kind string, item value, at time.Time) {
 	id := word(item, "call_id")
-	if c.run.Find(id) > 0 {
+	if c.run.Find(id) > 0 || c.scripts.byID[id] != nil {
 		return
 	}
 	args := embedded(first(item, "arguments", "input", "action"))
-	call := describe(id, cmp.Or(word(item, "name"), strings.TrimSuffix(kind, "_call")), args)
+	call := describe(id, qualified(word(item, "namespace"), cmp.Or(word(item, "name"), strings.TrimSuffix(kind, "_call"))), args)
 	call.Time, call.Action.Dir = at, replay.Resolve(c.dir, call.Action.Dir)
 	if c.inherited {
 		call.Action.Skip = "it was copied from the session that this one was forked from"
 	}
+	if call.Tool == "exec" && args.Type == gjson.String {
+		c.scripts.start(c.run, call, args.Str)
+		return
+	}
 	step := c.run.Add(call)
 	c.processes.called(step, call.Tool, args)
-	if call.Tool == "exec" {
-		c.script = step
-	}
 	if id == "" { // the provider ran it, and no output follows
 		c.run.Answer(step, transcript.Result{Failed: item.Get("status").Str == "failed"})
 	}
+}
+
+// qualified names an MCP server's tool as other agents do, so that it is not taken for a built-in one.
+func qualified(namespace, tool string) string {
+	if strings.HasPrefix(namespace, "mcp__") {
+		return strings.TrimSuffix(namespace, "__") + "__" + tool
+	}
+	return tool
 }
 
 func (c *codex) output(step int, output value, at time.Time) {
@@ -168,8 +210,8 @@ func (c *codex) output(step int, output value, at time.Time) {
 	if agent := word(embedded(output), "agent_id"); tool == "spawn_agent" && agent != "" {
 		c.run.Links = append(c.run.Links, transcript.Link{Step: step, Files: []string{"*" + agent + ".jsonl", "*" + agent + ".jsonl.zst"}})
 	}
-	if step == c.script && !strings.HasPrefix(said, "Script running") {
-		c.script = 0
+	if tool == "wait" && !strings.HasPrefix(said, "Script running") {
+		c.scripts.running = nil
 	}
 }
 
@@ -180,38 +222,24 @@ func (c *codex) event(event value) {
 			c.run.SpendOnLast(spent)
 		}
 	case "exec_command_end":
-		took := duration(event.Get("duration.secs"), time.Second) + duration(event.Get("duration.nanos"), time.Nanosecond)
-		c.run.Answer(c.run.Find(word(event, "call_id")), transcript.Result{Aside: true, Exit: exitCode(event.Get("exit_code")), Duration: took})
+		c.run.Answer(c.run.Find(word(event, "call_id")), transcript.Result{Aside: true, Exit: exitCode(event.Get("exit_code")), Duration: rustDuration(event.Get("duration"))})
 	case "item_completed":
-		if c.script > 0 {
-			c.run.Answer(c.script, scriptEffect(event.Get("item")))
+		if item := event.Get("item"); c.run.Find(word(item, "id")) == 0 { // else it only repeats an ordinary call
+			c.scripts.effect(c.run, item)
 		}
-	}
-}
-
-// scriptEffect reads what a code-mode script did, which cannot be told from its source.
-func scriptEffect(item value) (effect transcript.Result) {
-	if effect.Aside = true; item.Get("status").Str == "declined" {
-		return effect
-	}
-	switch item.Get("type").Str {
-	case "CommandExecution":
-		dir := word(item, "cwd")
-		if uri, err := url.Parse(dir); err == nil && uri.Scheme == "file" {
-			dir = uri.Path
+	case "thread_rolled_back":
+		if kept := max(len(c.turns)-int(amount(event.Get("num_turns"))), 0); kept < len(c.turns) {
+			c.run.Rewind(c.turns[kept])
+			c.turns = c.turns[:kept]
 		}
-		effect.Code = "(cd " + quoteWord(cmp.Or(dir, ".")) + " && bash -c " + quoteWord(scriptOf(stringsOf(item.Get("command")))) + ")\n"
-	case "FileChange":
-		item.Get("changes").ForEach(func(name, change value) bool {
-			edit := replay.Edit{Op: replay.Write, Path: name.Str, New: change.Get("content").Str}
-			if diff := change.Get("unified_diff"); diff.Exists() {
-				edit = replay.Edit{Op: replay.Patch, Path: name.Str, MoveTo: word(change, "move_path"), Chunks: replay.ParseChunks(diff.Str)}
-			} else if change.Get("type").Str == "delete" {
-				edit = replay.Edit{Op: replay.Delete, Path: name.Str}
-			}
-			effect.Edits = append(effect.Edits, edit)
-			return true
-		})
+	case "task_complete", "turn_complete":
+		if problem := event.Get("error.message"); problem.Exists() {
+			c.run.End(sessions.Crashed, problem.Str)
+		}
+		c.run.End(sessions.Submitted, "")
+	case "turn_aborted":
+		c.run.End(sessions.Interrupted, "")
+	case "error":
+		c.run.End(sessions.Crashed, event.Get("message").Str)
 	}
-	return effect
 }

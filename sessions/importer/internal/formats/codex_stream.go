@@ -13,8 +13,7 @@ func (c *codex) streamed(line int, kind string, record value) {
 	item, done := record.Get("item"), kind == "item.completed"
 	switch tool := word(item, "type", "item_type"); tool {
 	case "":
-		c.run.ID = cmp.Or(c.run.ID, word(record, "thread_id"))
-		c.run.Total = c.run.Total.Plus(usage(record.Get("usage")))
+		c.streamedTurn(kind, record)
 	case "agent_message", "assistant_message", "reasoning":
 		if done {
 			c.run.Say(item.Get("text").Str)
@@ -40,8 +39,27 @@ func (c *codex) streamed(line int, kind string, record value) {
 	}
 }
 
+func (c *codex) streamedTurn(kind string, record value) {
+	switch kind {
+	case "thread.started":
+		if id := word(record, "thread_id"); c.run.ID != "" && c.run.ID != id {
+			c.start()
+		}
+		c.run.ID = word(record, "thread_id")
+		c.run.ForgetIDs() // a resumed thread numbers its items from 0 again
+	case "turn.completed":
+		c.run.Total, c.run.Ending = c.run.Total.Plus(usage(record.Get("usage"))), sessions.Ending{Kind: sessions.Submitted}
+	case "turn.failed":
+		c.run.End(sessions.Crashed, record.Get("error.message").Str)
+	}
+}
+
 func streamedCall(tool string, item value) transcript.Call {
-	call := describe(word(item, "id"), cmp.Or(word(item, "tool"), tool), item.Get("arguments"))
+	name := cmp.Or(word(item, "tool"), tool)
+	if tool == "mcp_tool_call" {
+		name = qualified("mcp__"+word(item, "server"), name)
+	}
+	call := describe(word(item, "id"), name, item.Get("arguments"))
 	switch tool {
 	case "command_execution":
 		shell(&call, item.Get("command").Str)

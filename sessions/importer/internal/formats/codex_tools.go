@@ -1,7 +1,6 @@
 package formats
 
 import (
-	"regexp"
 	"strings"
 	"time"
 
@@ -10,12 +9,6 @@ import (
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/importer/internal/transcript"
 	"github.com/stepwind/stepwind/sessions/importer/replay"
-)
-
-var (
-	patchScript = regexp.MustCompile(`^\s*(?:cd\s+('[^']*'|"[^"]*"|\S+)\s*&&\s*)?(apply_?patch)\b`)
-	// patchWrapping is the here-document or the quotes around a patch.
-	patchWrapping = regexp.MustCompile(`^\s*(?:<<-?\s*['"]?\w+['"]?\s+\w+|['"\s]*)\s*$`)
 )
 
 func codexShell(call *transcript.Call, args value) {
@@ -35,29 +28,13 @@ func codexShell(call *transcript.Call, args value) {
 	default:
 		shell(call, scriptOf(argv))
 	}
-	if match := patchScript.FindStringSubmatch(call.Command); match != nil {
-		dir := splitWords(match[1])
-		call.Action.Dir = replay.Resolve(call.Action.Dir, strings.Join(dir, ""))
-		patch(call, call.Command)
-		call.Action.Code = afterPatch(match[2], call.Command[len(match[0]):])
-	}
-}
-
-// afterPatch returns code for whatever else a script does once its opening patch
-// is applied. No sandbox has the program, so a function stands in for that one call.
-func afterPatch(program, rest string) string {
-	before, _, _ := strings.Cut(rest, "*** Begin Patch")
-	_, after, ended := strings.Cut(rest, "\n*** End Patch")
-	if !ended || patchWrapping.MatchString(before+after) {
-		return ""
-	}
-	return program + "() { unset -f " + program + "; }; " + program + rest
+	scriptedPatches(call)
 }
 
 // codexOutcome reads any of the frames that Codex puts around output. If the command is still running, it names the process.
 func codexOutcome(kind sessions.Kind, said string) (result transcript.Result, process string) {
 	result.Stdout = said
-	if framed := embedded(value{Type: gjson.String, Str: said}); has(framed, "output", "metadata") {
+	if framed := embeddedText(said); has(framed, "output", "metadata") {
 		result = transcript.Result{
 			Stdout: framed.Get("output").Str, Exit: exitCode(framed.Get("metadata.exit_code")),
 			Duration: duration(framed.Get("metadata.duration_seconds"), time.Second),

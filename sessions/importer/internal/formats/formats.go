@@ -2,6 +2,7 @@
 package formats
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,6 +24,13 @@ const (
 	OpenHands    = "openhands"
 	ATIF         = "atif"
 	BunkerVM     = "bunkervm"
+	OpenCode     = "opencode"
+	Copilot      = "copilot-cli"
+	Pi           = "pi"
+	Aider        = "aider"
+	Inspect      = "inspect"
+	Messages     = "messages"
+	OTel         = "otel"
 	Script       = "script"
 )
 
@@ -36,6 +44,9 @@ const (
 // ErrUnknown is wrapped when a file is not a transcript at all.
 var ErrUnknown = errors.New("not a transcript that Stepwind knows")
 
+// ErrEmpty is wrapped too if the file holds no text.
+var ErrEmpty = errors.New("it is empty")
+
 type value = gjson.Result
 
 // outline is a record, with the arrays that can make it huge only located.
@@ -45,11 +56,19 @@ type outline struct {
 }
 
 func outlineOf(record source.Span) outline {
-	root, arrays := record.Outline("trajectory", "history", "attempts", "messages", "steps", "subagent_trajectories", "checkpoints", "items")
+	root, arrays := record.Outline("trajectory", "history", "attempts", "messages", "steps", "subagent_trajectories", "checkpoints", "items", "samples", "events", "attachments", "resourceSpans")
 	return outline{root, arrays}
 }
 
 func (o outline) hasArray(name string) bool { return o.arrays[name].IsArray() }
+
+// firstOf returns the first element of one of the arrays.
+func (o outline) firstOf(name string) value {
+	for _, item := range o.arrays[name].Values() {
+		return item
+	}
+	return value{}
+}
 
 type format struct {
 	name    string
@@ -60,6 +79,8 @@ type format struct {
 // formats is in the order of the tests.
 var formats = []format{
 	{ATIF, isATIF, readATIF},
+	{Inspect, isInspect, readInspect},
+	{OpenCode, isOpenCode, readOpenCode},
 	{MiniSWEAgent, isMiniDocument, readMini},
 	{Gemini, isGemini, readGemini},
 	{BunkerVM, isBunkerVM, readBunkerVM},
@@ -67,7 +88,20 @@ var formats = []format{
 	{SWEAgent, isSWEAgent, readSWEAgent},
 	{Codex, isCodex, readCodex},
 	{ClaudeCode, isClaude, readClaude},
-	{Script, func(outline) bool { return false }, readScript},
+	{Copilot, isCopilot, readCopilot},
+	{Pi, isPi, readPi},
+	{OTel, isOTel, readOTel},
+	{Messages, isMessages, readMessages},
+	{Aider, notJSON, readAider},
+	{Script, notJSON, readScript},
+}
+
+func notJSON(outline) bool { return false }
+
+// Interactive reports whether a format's files come from people's own use of an agent, which
+// leaves many conversations in which nothing was done. In a batch of tasks such a run is a result.
+func Interactive(format string) bool {
+	return slices.Contains([]string{ClaudeCode, Codex, Gemini, OpenCode, Copilot, Pi, Aider}, format)
 }
 
 // Names lists the formats.
@@ -85,10 +119,13 @@ func Detect(file *source.File, name string) (string, error) {
 	file = file.Preview()
 	head := strings.TrimSpace(file.Head(4096))
 	if head == "" && file.Size() <= 4096 {
-		return "", fmt.Errorf("%w: it is empty", ErrUnknown)
+		return "", fmt.Errorf("%w: %w", ErrUnknown, ErrEmpty)
 	}
 	if declaresScript(head, name) {
 		return Script, nil
+	}
+	if !hasAnyPrefix(head, "{", "[") && isAider(file) {
+		return Aider, nil
 	}
 	seen := 0
 	for record := range file.Records() {
@@ -134,8 +171,10 @@ func detectRecord(record source.Span) string {
 			return ClaudeCode
 		case isCodex(root):
 			return Codex
-		case has(root.value, "role", "content"):
+		case isMessage(root.value) && isMiniList(record):
 			return MiniSWEAgent
+		case isMessage(root.value):
+			return Messages
 		}
 		if seen++; seen == detectRecords {
 			break
@@ -144,80 +183,56 @@ func detectRecord(record source.Span) string {
 	return ""
 }
 
-// Read reads a file in the format named. Its runs' text goes to spool, and warnings to the file.
-func Read(name string, file *source.File, spool *transcript.Spool) ([]*transcript.Run, error) {
+// Read reads a file in the format named. Its runs' text goes to spool, and warnings to the
+// file. What the transcript keeps in other files is looked for under dir, unless that is empty.
+func Read(name string, file *source.File, spool *transcript.Spool, dir string) ([]*transcript.Run, error) {
 	at := slices.IndexFunc(formats, func(f format) bool { return f.name == name })
 	if at < 0 {
 		return nil, fmt.Errorf("there is no format %q: the formats are %s", name, strings.Join(Names(), ", "))
 	}
-	p := &parser{format: name, file: file, spool: spool, strange: map[string]bool{}}
+	p := &parser{format: name, file: file, spool: spool, dir: dir, strange: map[string]bool{}}
 	formats[at].read(p)
+	var err error
 	for _, run := range p.all {
 		run.Finish()
+		err = cmp.Or(err, run.Err())
 	}
-	if err := errors.Join(file.Err(), spool.Err()); err != nil {
+	if err := errors.Join(err, file.Err(), spool.Err()); err != nil {
 		return nil, err
 	}
 	return p.runs, nil
 }
 
-// parser is what the readers of all formats share.
-type parser struct {
-	format string
-	file   *source.File
-	spool  *transcript.Spool
-	// runs leaves out the sub-agents, which their callers link to.
-	runs, all []*transcript.Run
-	// strange holds the unknown types that have been warned of.
-	strange map[string]bool
-}
-
-func (p *parser) newRun() *transcript.Run {
-	run := p.newSubRun()
-	p.runs = append(p.runs, run)
-	return run
-}
-
-func (p *parser) newSubRun() *transcript.Run {
-	if len(p.all) == maxRuns {
-		p.file.Fail(fmt.Errorf("it has more than the limit of %d runs", maxRuns))
+// ReadMixed is Read for a detected format. Records that it passes over may be
+// another agent's transcript in the same file, and each is then read in its own format.
+func ReadMixed(name string, file *source.File, spool *transcript.Spool, dir string) ([]*transcript.Run, error) {
+	runs, err := Read(name, file, spool, dir)
+	if err != nil || len(file.Warnings()) == 0 || name == Aider {
+		return runs, err
 	}
-	run := transcript.NewRun(p.format, p.spool)
-	p.all = append(p.all, run)
-	return run
-}
-
-// documents calls read for each record that holds a whole run.
-func (p *parser) documents(matches func(outline) bool, read func(outline)) {
-	for record := range p.file.Records() {
-		if root := outlineOf(record); matches(root) {
-			read(root)
-		} else {
-			p.file.Warn(record.Line, "skipped: it is not a run in the %s format", p.format)
+	names, starts := []string{name}, []source.Span{{}}
+	for record := range file.Preview().Records() {
+		// A lone message could be a stray line of any format.
+		if found := detectRecord(record); found != "" && found != names[len(names)-1] && !isMessage(outlineOf(record).value) {
+			names, starts = append(names, found), append(starts, record)
+		}
+		if len(names) > maxRuns {
+			return nil, errTooManyRuns
 		}
 	}
-}
-
-// find returns the step that a result belongs to. If there is none, it warns and returns 0.
-func (p *parser) find(run *transcript.Run, id string, line int) int {
-	step := run.Find(id)
-	if step == 0 {
-		p.file.Warn(line, "skipped a result whose call is not in the file")
+	if len(names) == 1 {
+		return runs, nil
 	}
-	return step
-}
-
-// unknown warns of a record that has nothing to identify it in this format.
-func (p *parser) unknown(line int) {
-	p.file.Warn(line, "skipped: it is not a record of the %s format", p.format)
-}
-
-// ignore passes over a record by its type. Unless that is known to be bookkeeping, it warns of the first.
-func (p *parser) ignore(line int, kind string, bookkeeping ...string) {
-	if kind = transcript.Clip(kind, maxSummary); kind == "" {
-		p.unknown(line)
-	} else if !slices.Contains(bookkeeping, kind) && !p.strange[kind] {
-		p.strange[kind] = true
-		p.file.Warn(line, "skipped records of the unknown type %q, from here on", kind)
+	runs, starts = nil, append(starts, source.Span{})
+	var warnings []string
+	for i, name := range names {
+		section := file.Section(starts[i], starts[i+1])
+		more, err := Read(name, section, spool, dir)
+		if err != nil {
+			return nil, err
+		}
+		runs, warnings = append(runs, more...), append(warnings, section.Warnings()...)
 	}
+	file.SetWarnings(warnings)
+	return runs, nil
 }

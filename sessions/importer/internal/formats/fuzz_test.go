@@ -29,7 +29,7 @@ func FuzzRead(f *testing.F) {
 		_, _ = Detect(file, "")
 		for _, format := range Names() {
 			spool := transcript.NewSpool("")
-			runs, _ := Read(format, file.Preview(), spool)
+			runs, _ := Read(format, file.Preview(), spool, "")
 			for _, run := range runs {
 				steps := 0
 				for range run.Steps() {

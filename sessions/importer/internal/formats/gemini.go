@@ -29,13 +29,22 @@ type geminiProgress struct {
 	thoughts int
 	said     bool
 	spent    transcript.Usage
+	// before is where the conversation stood without it.
+	before transcript.Mark
 }
 
 func readGemini(p *parser) {
-	g := gemini{parser: p, run: p.newRun(), seen: map[string]*geminiProgress{}, answered: map[int]bool{}}
+	start := func() gemini {
+		return gemini{parser: p, run: p.newRun(), seen: map[string]*geminiProgress{}, answered: map[int]bool{}}
+	}
+	g := start()
 	for record := range p.file.Flattened() {
 		switch root := outlineOf(record); {
 		case isGemini(root):
+			if g.run.ID != "" && g.run.ID != word(root.value, "sessionId") {
+				g = start()
+			}
+			g.run.Began(timestamp(root.Get("startTime")))
 			g.run.ID, g.projectHash = word(root.value, "sessionId"), word(root.value, "projectHash")
 			for line, message := range root.arrays["messages"].Values() {
 				g.message(line, message)
@@ -47,7 +56,11 @@ func readGemini(p *parser) {
 			for message := range items(root.Get("$set.messages")) {
 				g.message(record.Line, message)
 			}
-		case !has(root.value, "$rewindTo"): // rewound calls still ran
+		case has(root.value, "$rewindTo"):
+			if progress := g.seen[word(root.value, "$rewindTo")]; progress != nil {
+				g.run.Rewind(progress.before)
+			}
+		default:
 			p.unknown(record.Line)
 		}
 	}
@@ -59,7 +72,7 @@ func (g *gemini) message(line int, message value) {
 		g.ignore(line, kind, "info", "warning", "error")
 	}
 	if g.seen[id] == nil || id == "" {
-		g.seen[id] = &geminiProgress{}
+		g.seen[id] = &geminiProgress{before: g.run.Mark()}
 	}
 	progress := g.seen[id]
 	for i, thought := range message.Get("thoughts").Array() {
@@ -72,7 +85,7 @@ func (g *gemini) message(line int, message value) {
 		progress.said = true
 		switch kind {
 		case "user":
-			g.run.Prompt(said)
+			g.run.Prompt(withoutContext(said, "session_context", "hook_context"))
 		case "gemini":
 			g.run.Say(said)
 		}
@@ -105,6 +118,8 @@ func (g *gemini) call(message, raw value) {
 	_, kind := g.run.Tool(step)
 	result := transcript.Result{Stdout: said}
 	switch {
+	case status == "cancelled" && kind == sessions.KindExec && opensWith(said, "before it could complete"):
+		result.Interrupted = true
 	case status == "cancelled" || status == "error" && kind == sessions.KindExec:
 		result.Refused = true
 	case status == "error":
@@ -121,6 +136,24 @@ func (g *gemini) call(message, raw value) {
 	if agent := word(raw, "agentId"); agent != "" {
 		g.run.Links = append(g.run.Links, transcript.Link{Step: step, Files: []string{g.run.ID + "/" + agent + ".jsonl", g.run.ID + "/" + agent + ".json", "*" + agent + ".jsonl"}})
 	}
+}
+
+// withoutContext takes out the elements that an agent adds to what the user said.
+func withoutContext(said string, tags ...string) string {
+	for _, tag := range tags {
+		var kept strings.Builder
+		for said != "" {
+			before, rest, _ := strings.Cut(said, "<"+tag+">")
+			_, after, closed := strings.Cut(rest, "</"+tag+">")
+			if !closed {
+				before, after = said, ""
+			}
+			kept.WriteString(before)
+			said = after
+		}
+		said = kept.String()
+	}
+	return said
 }
 
 var absolutePath = regexp.MustCompile(`(?:^|\s)(/[^\s:"']*[^\s:"'.])`)

@@ -8,11 +8,32 @@ import (
 	"time"
 
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/importer/internal/source"
 	"github.com/stepwind/stepwind/sessions/importer/internal/transcript"
 )
 
 func isMiniDocument(record outline) bool {
 	return strings.HasPrefix(record.Get("trajectory_format").Str, "mini-swe-agent") || has(record.value, "info") && record.hasArray("messages")
+}
+
+// isMiniList tells the earliest trajectories, which are bare lists, from other lists of messages.
+func isMiniList(list source.Span) bool {
+	for _, message := range list.Values() {
+		if has(message, "extra.actions") || has(message, "extra.exit_status") {
+			return true
+		}
+		if message.Get("tool_calls").IsArray() {
+			return false
+		}
+		if said := text(message.Get("content")); strings.HasPrefix(strings.TrimSpace(said), "<returncode>") || submits(said) {
+			return true
+		}
+	}
+	return false
+}
+
+func submits(command string) bool {
+	return containsAny(command, "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT", "MINI_SWE_AGENT_FINAL_OUTPUT")
 }
 
 var miniFence = regexp.MustCompile("(?s)```(?:bash|mswea_bash_command)\\s*\n(.*?)\n```")
@@ -41,7 +62,18 @@ func readMini(p *parser) {
 		m := mini{parser: p, run: p.newRun(), fence: miniFence, next: 1}
 		m.configure(root.value)
 		m.messages(messages.Values())
+		m.end(root.Get("info"))
 	}
+}
+
+// end reads the status in the trajectory's info, or in its last message. After an error, the submission is its text.
+func (m *mini) end(info value) {
+	status, submission := word(info, "exit_status"), info.Get("submission").Str
+	if status == "Submitted" {
+		m.run.Submit(submission)
+		submission = ""
+	}
+	end(m.run, status, cmp.Or(info.Get("exception_str").Str, submission))
 }
 
 func (m *mini) configure(root value) {
@@ -59,6 +91,10 @@ func (m *mini) messages(messages iter.Seq2[int, value]) {
 	for line, message := range messages {
 		role, extra := message.Get("role").Str, message.Get("extra")
 		said := text(first(message, "content", "output"))
+		m.run.Began(timestamp(first(message, "extra.timestamp", "timestamp")))
+		if role == "exit" {
+			m.end(extra)
+		}
 		switch id := word(message, "tool_call_id", "call_id"); {
 		case role == "system":
 		case role == "assistant" || role == "" && message.Get("output").IsArray() && id == "":
@@ -105,18 +141,33 @@ func (m *mini) reply(message value, said string) {
 func (m *mini) result(step int, message value, said string) {
 	result, extra := miniOutcome(said), message.Get("extra")
 	if output := extra.Get("raw_output"); output.Exists() {
-		result = transcript.Result{Stdout: output.Str, Exit: exitCode(extra.Get("returncode"))}
-		if problem := extra.Get("exception_info").Str; result.Exit != nil && *result.Exit == -1 {
-			result.Exit, result.Stderr, result.TimedOut = nil, problem, strings.Contains(problem, "timed out")
-			result.Refused = !result.TimedOut
-		}
+		result = miniResult(output.Str, extra)
 	}
 	result.Time = timestamp(first(message, "extra.timestamp", "timestamp"))
 	m.run.Answer(step, result)
 	m.next = max(m.next, step+1)
 }
 
+func miniResult(output string, facts value) transcript.Result {
+	result := transcript.Result{Stdout: output, Exit: exitCode(facts.Get("returncode"))}
+	if problem := facts.Get("exception_info").Str; result.Exit != nil && *result.Exit == -1 {
+		result.Exit, result.Stderr, result.TimedOut = nil, problem, strings.Contains(problem, "timed out")
+		result.Refused = !result.TimedOut
+	}
+	return result
+}
+
+const middleLeftOut = "the transcript leaves out the middle of the output"
+
+// miniOutcome reads a result as the model saw it: in tags, or as JSON.
 func miniOutcome(said string) transcript.Result {
+	if framed := embeddedText(said); has(framed, "returncode") && (has(framed, "output") || has(framed, "output_head")) {
+		result := miniResult(framed.Get("output").Str, framed)
+		if head := framed.Get("output_head"); head.Exists() {
+			result.Stdout, result.Notice = head.Str+"\n[…]\n"+framed.Get("output_tail").Str, middleLeftOut
+		}
+		return result
+	}
 	code, rest, tagged := strings.Cut(strings.TrimSpace(said), "</returncode>")
 	code, opens := strings.CutPrefix(code, "<returncode>")
 	if !tagged || !opens {
@@ -128,7 +179,7 @@ func miniOutcome(said string) transcript.Result {
 		result.Stdout = body
 	} else if head, ok := between(rest, "<output_head>\n", "\n</output_head>"); ok {
 		tail, _ := between(rest, "<output_tail>\n", "\n</output_tail>")
-		result.Stdout, result.Notice = head+"\n[…]\n"+tail, "the transcript leaves out the middle of the output"
+		result.Stdout, result.Notice = head+"\n[…]\n"+tail, middleLeftOut
 	}
 	return result
 }

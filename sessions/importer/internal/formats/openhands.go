@@ -6,9 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/importer/internal/transcript"
-	"github.com/stepwind/stepwind/sessions/importer/replay"
 )
 
 func isOpenHands(record outline) bool {
@@ -27,10 +28,16 @@ type openHands struct {
 	running, typed int
 	// moved is set once a command may have changed the directory.
 	moved bool
+	// lastID is the number of the latest classic event.
+	lastID int64
+	// acpDone holds the steps of the ACP calls that have ended.
+	acpDone map[int]bool
 }
 
 func readOpenHands(p *parser) {
-	start := func() *openHands { return &openHands{parser: p, run: p.newRun(), responses: map[string]bool{}} }
+	start := func() *openHands {
+		return &openHands{parser: p, run: p.newRun(), responses: map[string]bool{}, acpDone: map[int]bool{}}
+	}
 	var loose *openHands // the run of the events that no evaluation record holds
 	for record := range p.file.Flattened() {
 		root := outlineOf(record)
@@ -42,10 +49,11 @@ func readOpenHands(p *parser) {
 			o.evaluation(root.value)
 			continue
 		}
-		if loose == nil {
+		event := record.Load()
+		if loose == nil || loose.isFollowedBy(event) {
 			loose = start()
 		}
-		if event := record.Load(); event.Exists() {
+		if event.Exists() {
 			loose.event(record.Line, event)
 		}
 	}
@@ -54,6 +62,16 @@ func readOpenHands(p *parser) {
 			run.Config.WorkDir = "/workspace"
 		}
 	}
+}
+
+// isFollowedBy reports whether an event opens another run: classic numbers start again, and the SDK repeats its system prompt.
+func (o *openHands) isFollowedBy(event value) bool {
+	if id := event.Get("id"); id.Type == gjson.Number {
+		restarted := id.Int() < o.lastID
+		o.lastID = id.Int()
+		return restarted
+	}
+	return event.Get("kind").Str == "SystemPromptEvent" && o.run.Len() > 0
 }
 
 func (o *openHands) evaluation(root value) {
@@ -65,6 +83,8 @@ func (o *openHands) evaluation(root value) {
 	if o.run.Task == "" {
 		o.run.Task = word(root, "instruction")
 	}
+	end(o.run, root.Get("error").Str, "")
+	o.run.Submit(first(root, "test_result.git_patch", "git_patch").Str)
 }
 
 func (o *openHands) event(line int, event value) {
@@ -77,6 +97,7 @@ func (o *openHands) event(line int, event value) {
 	if o.run.ID == "" && has(event, "id", "timestamp") {
 		o.run.ID = word(event, "id") + "@" + word(event, "timestamp")
 	}
+	o.run.Began(timestamp(event.Get("timestamp")))
 	switch {
 	case has(event, "kind"):
 		o.sdkEvent(line, event)
@@ -127,9 +148,6 @@ func classicCall(id, action string, event, args value) transcript.Call {
 		call = describe(id, "execute_ipython_cell", args)
 	case "read":
 		call.Kind, call.Command, call.Action.Read = sessions.KindRead, "", word(args, "path")
-	case "write":
-		call.Command = ""
-		edits(&call, replay.Edit{Op: replay.Write, Path: word(args, "path"), New: args.Get("content").Str})
 	case "edit":
 		metadata := event.Get("tool_call_metadata")
 		for made := range items(metadata.Get("model_response.choices.0.message.tool_calls")) {
@@ -155,11 +173,15 @@ func (o *openHands) add(call transcript.Call, event value) {
 	}
 	if call.Tool == "finish" { // it has no result to wait for
 		o.run.Answer(step, transcript.Result{})
+		o.run.End(sessions.Submitted, "")
 	}
 }
 
 func (o *openHands) observation(line int, event value) {
 	observation, extras := event.Get("observation").Str, event.Get("extras")
+	if state := extras.Get("agent_state").Str; observation == "agent_state_changed" && state == "error" {
+		end(o.run, cmp.Or(extras.Get("reason").Str, state), "")
+	}
 	step := o.run.Find(word(event, "cause"))
 	if step == 0 || observation == "null" || observation == "agent_state_changed" {
 		if observation == "run" || observation == "edit" || observation == "read" {
@@ -201,7 +223,16 @@ func (o *openHands) sdkEvent(line int, event value) {
 		o.answer(step, result, event, seen.Get("metadata"))
 	case "AgentErrorEvent", "UserRejectObservation":
 		o.run.Answer(o.run.Find(word(event, "tool_call_id")), transcript.Result{Refused: true, Stdout: first(event, "error", "rejection_reason").Str})
+	case "ACPToolCallEvent":
+		o.acpCall(event)
+	case "ConversationErrorEvent":
+		end(o.run, word(event, "code"), event.Get("detail").Str)
+	case "InterruptEvent":
+		o.run.End(sessions.Interrupted, "")
 	case "ConversationStateUpdateEvent":
+		if event.Get("key").Str == "execution_status" && event.Get("value").Str == "finished" {
+			o.run.End(sessions.Submitted, "")
+		}
 		var total transcript.Usage
 		first(event, "value.usage_to_metrics", "value.stats.usage_to_metrics").ForEach(func(_, metrics value) bool {
 			total = total.Plus(usage(metrics.Get("accumulated_token_usage"))).Plus(cost(metrics.Get("accumulated_cost")))
@@ -210,7 +241,8 @@ func (o *openHands) sdkEvent(line int, event value) {
 		})
 		o.run.Spend(o.total.Advance(total))
 	default:
-		o.ignore(line, kind, "SystemPromptEvent", "Condensation", "CondensationRequest", "CondensationSummaryEvent", "PauseEvent", "TokenEvent", "LLMCompletionLogEvent")
+		o.ignore(line, kind, "SystemPromptEvent", "Condensation", "CondensationRequest", "CondensationSummaryEvent", "PauseEvent", "TokenEvent", "LLMCompletionLogEvent",
+			"HookExecutionEvent", "SecurityAnalysisEvent", "StreamingDeltaEvent")
 	}
 }
 

@@ -14,13 +14,7 @@ import (
 )
 
 func isSWEAgent(record outline) bool {
-	for _, entry := range record.arrays["history"].Values() {
-		if has(entry, "role") {
-			return true
-		}
-		break
-	}
-	return record.hasArray("trajectory") || record.hasArray("attempts")
+	return has(record.firstOf("history"), "role") || record.hasArray("trajectory") || record.hasArray("attempts")
 }
 
 // sweAgent reads a .traj file, and follows the state of the agent's windowed editor.
@@ -78,6 +72,8 @@ func readSWERun(p *parser, root outline) {
 		})
 		s.setState(word(state, "working_dir"), word(state, "open_file"))
 	}
+	end(s.run, word(root.value, "info.exit_status"), "")
+	s.run.Submit(root.Get("info.submission").Str)
 }
 
 var swePrompt = regexp.MustCompile(`\n?\(Open file: (.*)\)\n\(Current directory: (.*)\)\nbash-\$\s*$`)

@@ -1,6 +1,7 @@
 package formats
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -19,14 +20,14 @@ const maxSummary = 200
 func describe(id, tool string, args value) transcript.Call {
 	args = embedded(args)
 	call := transcript.Call{ID: id, Tool: tool, Kind: sessions.KindTool, Arguments: args.Get("@ugly").Raw}
-	file := word(args, "file_path", "absolute_path", "notebook_path", "path")
+	file := word(args, "file_path", "absolute_path", "notebook_path", "filePath", "path")
 	switch tool {
 	case "Bash":
 		shell(&call, args.Get("command").Str)
 		call.Action.Timeout, call.Action.Background = duration(args.Get("timeout"), time.Millisecond), args.Get("run_in_background").Bool()
 	case "bash", "run_shell_command":
-		shell(&call, args.Get("command").Str)
-		call.Action = replay.Action{OwnShell: true, Dir: word(args, "dir_path", "directory"), Background: args.Get("is_background").Bool()}
+		shell(&call, first(args, "command", "cmd", "@this").Str)
+		call.Action = replay.Action{OwnShell: true, Dir: word(args, "dir_path", "directory", "workdir"), Background: args.Get("is_background").Bool()}
 	case "shell", "container.exec", "shell_command", "exec_command", "local_shell":
 		codexShell(&call, args)
 	case "bash_command":
@@ -35,6 +36,10 @@ func describe(id, tool string, args value) transcript.Call {
 		openHandsShell(&call, args)
 	case "execute_ipython_cell":
 		call.Kind, call.Lang, call.Command = sessions.KindExec, "python", args.Get("code").Str
+	case "python":
+		if code := args.Get("code"); code.Exists() {
+			call.Kind, call.Lang, call.Command = sessions.KindExec, "python", code.Str
+		}
 
 	case "Read", "read_file":
 		call.Kind, call.Action.Read = sessions.KindRead, file
@@ -42,6 +47,8 @@ func describe(id, tool string, args value) transcript.Call {
 		edits(&call, replay.Edit{Op: replay.Write, Path: file, New: args.Get("content").Str})
 	case "Edit", "replace":
 		edits(&call, replacement(file, args))
+	case "read", "view", "write", "create", "edit", "multiedit", "str_replace":
+		plainFileTool(&call, file, args)
 	case "MultiEdit":
 		for each := range items(args.Get("edits")) {
 			edits(&call, replacement(file, each))
@@ -51,8 +58,8 @@ func describe(id, tool string, args value) transcript.Call {
 		edits(&call, replay.Edit{Op: replay.Cell, Path: file, New: args.Get("new_source").Str, Cell: cell})
 	case "apply_patch":
 		call.Kind = sessions.KindEdit
-		patch(&call, first(args, "input", "patch", "@this").Str)
-	case "str_replace_editor", "file_editor", "str_replace_based_edit_tool":
+		patch(&call, first(args, "input", "patch", "patchText", "@this").Str)
+	case "str_replace_editor", "file_editor", "str_replace_based_edit_tool", "text_editor":
 		editor(&call, args, false)
 	}
 	if call.Kind != sessions.KindExec && len(call.Action.Edits) == 0 && call.Action.Read == "" {
@@ -100,9 +107,28 @@ func edits(call *transcript.Call, more ...replay.Edit) {
 	}
 }
 
+// plainFileTool describes the tools with names that any program might use, so the arguments must fit too.
+func plainFileTool(call *transcript.Call, file string, args value) {
+	content := cmp.Or(optionalText(args.Get("content")), optionalText(args.Get("file_text")))
+	switch {
+	case file == "":
+	case call.Tool == "read" || call.Tool == "view":
+		call.Kind, call.Action.Read = sessions.KindRead, file
+	case content != nil && (call.Tool == "write" || call.Tool == "create"):
+		edits(call, replay.Edit{Op: replay.Write, Path: file, New: *content})
+	default:
+		for each := range items(first(args, "edits", "@this")) {
+			if edit := replacement(file, each); edit.Old != "" || edit.New != "" {
+				edits(call, edit)
+			}
+		}
+	}
+}
+
 func replacement(file string, args value) replay.Edit {
-	all := args.Get("replace_all").Bool() || args.Get("allow_multiple").Bool() || args.Get("expected_replacements").Int() > 1
-	return replay.Edit{Op: replay.Replace, Path: file, Old: args.Get("old_string").Str, New: args.Get("new_string").Str, All: all}
+	all := first(args, "replace_all", "replaceAll", "allow_multiple").Bool() || args.Get("expected_replacements").Int() > 1
+	old, replacement := first(args, "old_string", "oldString", "old_str", "oldText"), first(args, "new_string", "newString", "new_str", "newText")
+	return replay.Edit{Op: replay.Replace, Path: file, Old: old.Str, New: replacement.Str, All: all}
 }
 
 func patch(call *transcript.Call, text string) {

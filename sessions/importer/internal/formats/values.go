@@ -3,6 +3,7 @@ package formats
 import (
 	"encoding/json"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -79,6 +80,14 @@ func embedded(v value) value {
 	return v
 }
 
+// embeddedText reads a tool's output that may be a JSON object.
+func embeddedText(said string) value {
+	if !strings.HasPrefix(strings.TrimSpace(said), "{") {
+		return value{}
+	}
+	return embedded(value{Type: gjson.String, Str: said})
+}
+
 // object makes JSON from pairs of a key and a string.
 func object(pairs ...string) value {
 	fields := map[string]string{}
@@ -149,6 +158,14 @@ func timestamp(v value) time.Time {
 	return at.UTC()
 }
 
+// epochTime reads a count of units since 1970.
+func epochTime(v value, unit time.Duration) time.Time {
+	if count := v.Int(); count > 0 && count < math.MaxInt64/int64(unit) {
+		return time.Unix(0, count*int64(unit)).UTC()
+	}
+	return time.Time{}
+}
+
 func environment(v value) (pairs []string) {
 	if v.IsObject() {
 		v.ForEach(func(key, setting value) bool {
@@ -169,6 +186,10 @@ func between(text, opener, closer string) (string, bool) {
 	return rest[:end], true
 }
 
+func containsAny(text string, phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
+}
+
 func hasAnyPrefix(text string, prefixes ...string) bool {
 	for _, prefix := range prefixes {
 		if strings.HasPrefix(text, prefix) {
@@ -181,10 +202,5 @@ func hasAnyPrefix(text string, prefixes ...string) bool {
 // opensWith looks for phrases near the start of text, where a tool's own words are.
 func opensWith(text string, phrases ...string) bool {
 	const opening = 1000
-	for _, phrase := range phrases {
-		if strings.Contains(text[:min(len(text), opening)], phrase) {
-			return true
-		}
-	}
-	return false
+	return containsAny(text[:min(len(text), opening)], phrases...)
 }

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"slices"
 
@@ -36,10 +37,13 @@ var ErrBinary = errors.New("it holds binary data, not text")
 
 // File is UTF-8 text that can be read at any offset.
 type File struct {
-	ctx     context.Context
-	data    io.ReaderAt
-	size    int64
-	scratch *Scratch
+	ctx  context.Context
+	data io.ReaderAt
+	size int64
+	// start is the offset of the first record, which is on the line after skippedLines.
+	start        int64
+	skippedLines int
+	scratch      *Scratch
 
 	warnings []string
 	unlisted int
@@ -51,6 +55,9 @@ type File struct {
 func Open(ctx context.Context, input io.Reader, dir string) (*File, error) {
 	raw := bufio.NewReader(input)
 	f := &File{ctx: ctx, scratch: NewScratch(dir)}
+	if head, _ := raw.Peek(len(zipMagic)); string(head) == zipMagic {
+		return f.unzip(raw, dir)
+	}
 	text, done, err := decode(raw)
 	if err != nil {
 		return nil, err
@@ -159,6 +166,33 @@ func (f *File) Warnings() []string {
 
 // Preview returns another view of the text, which keeps its warnings to itself.
 func (f *File) Preview() *File { return &File{ctx: f.ctx, data: f.data, size: f.size} }
+
+// Section is like Preview, for the records from one up to another. A zero Span stands for that end of the file.
+func (f *File) Section(from, to Span) *File {
+	section := f.Preview()
+	section.start, section.skippedLines = from.start, max(from.Line-1, 0)
+	if to.file != nil {
+		section.size = to.start
+	}
+	return section
+}
+
+// SetWarnings replaces the warnings with those of the sections that were read in the file's place.
+func (f *File) SetWarnings(warnings []string) { f.warnings, f.unlisted = warnings, 0 }
+
+// Lines yields a text that is not JSON, line by line without the line ends.
+func (f *File) Lines() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		lines := bufio.NewScanner(io.NewSectionReader(f.data, 0, f.size))
+		lines.Buffer(nil, MaxRecord)
+		for f.ctx.Err() == nil && lines.Scan() {
+			if !yield(trimBOM(lines.Text())) {
+				return
+			}
+		}
+		f.Fail(errors.Join(lines.Err(), f.ctx.Err()))
+	}
+}
 
 // Fail ends all reading. The first error is the one that Err returns.
 func (f *File) Fail(err error) {

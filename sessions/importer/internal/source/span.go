@@ -39,7 +39,7 @@ func (s Span) IsCut() bool { return s.cut }
 // or one to a line. It warns of any other text, and of a record that is cut off.
 func (f *File) Records() iter.Seq[Span] {
 	return func(yield func(Span) bool) {
-		in := Span{file: f, end: f.size, Line: 1}.scanner()
+		in := Span{file: f, start: f.start, end: f.size, Line: f.skippedLines + 1}.scanner()
 		for first := true; in.skipWhile(isSpace) != eof; {
 			if in.fill(len(bom)) && string(in.unread[:len(bom)]) == bom {
 				in.unread = in.unread[len(bom):]

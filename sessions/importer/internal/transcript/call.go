@@ -46,8 +46,7 @@ type Result struct {
 	// Before and After are the whole of the edited file. Existed is set if a write replaced one.
 	Before, After *string `cbor:",omitzero"`
 	Existed       bool    `cbor:",omitzero"`
-	// Code and Edits are what the call turned out to do, where its arguments do not say.
-	Code    string        `cbor:",omitzero"`
+	// Edits are what the call turned out to do, where its arguments do not say.
 	Edits   []replay.Edit `cbor:",omitzero"`
 	Touched []Touch       `cbor:",omitzero"`
 }
@@ -98,4 +97,6 @@ type Step struct {
 	Result Result
 	// Answered is set if the call has a result proper.
 	Answered bool
+	// Submitted is the diff that the run handed in, on its last step.
+	Submitted string
 }

@@ -8,7 +8,6 @@ import (
 	"path"
 	"strings"
 	"time"
-	"unicode/utf8"
 	"unique"
 
 	"github.com/stepwind/stepwind/sessions"
@@ -16,11 +15,12 @@ import (
 
 // The limits on a run. Lengths are in bytes.
 const (
-	MaxSteps = 1_000_000
-	maxProse = 1 << 20
-	maxTask  = 64 << 10
-	maxWord  = 256
-	maxPath  = 4096
+	MaxSteps  = 1_000_000
+	maxProse  = 1 << 20
+	maxTask   = 64 << 10
+	maxWord   = 256
+	maxDetail = 300
+	maxPath   = 4096
 )
 
 // Run is one agent's work on one task. A parser tells it what happened, in order.
@@ -37,13 +37,25 @@ type Run struct {
 	// Total is the usage of the whole run. It stands in for what no step accounts for.
 	Total   Usage
 	Verdict *sessions.Verdict
+	Ending  sessions.Ending
+	// Started is the earliest time that the transcript gives.
+	Started time.Time
 	Links   []Link
+	// Branches are the parts of the conversation that were taken back, once the run is finished.
+	// Each shares its first Fork steps with From, and comes after it.
+	Branches []*Run
+	From     *Run
+	Fork     int
 	// Path is the file that the run was read from.
 	Path string
 
 	spool   *Spool
 	entries []entry
 	byID    map[Key]int
+	// tip is the call that the next one follows. It is the latest, except after a rewind.
+	tip       int
+	submitted Ref
+	err       error
 
 	// What has been said and spent since the last call.
 	prompt, said prose
@@ -59,9 +71,12 @@ type Link struct {
 	// Files that exists: patterns in which the last element may start with *.
 	Run   *Run
 	Files []string
+	// Optional is set if nothing is lost when that run made no call.
+	Optional bool
 }
 
 type entry struct {
+	parent           int
 	call             Ref
 	results, replies []Ref
 	usage            Usage
@@ -88,8 +103,37 @@ func NewRun(format string, spool *Spool) *Run {
 	return &Run{Format: format, spool: spool, byID: map[Key]int{}}
 }
 
-// Len returns the number of calls so far, which is also the last one's step number.
-func (r *Run) Len() int { return len(r.entries) }
+// Len returns the number of calls so far, which is also the latest one's number. Finish
+// takes out those that were rewound, and it is then the number of the last step.
+func (r *Run) Len() int { return r.Fork + len(r.entries) }
+
+// Last returns the number of the call that the conversation has reached, or 0.
+func (r *Run) Last() int { return r.tip }
+
+// Err says why the run could not be read whole, if it could not.
+func (r *Run) Err() error { return r.err }
+
+// Began notes a time at which the run was under way.
+func (r *Run) Began(at time.Time) {
+	if !at.IsZero() && (r.Started.IsZero() || at.Before(r.Started)) {
+		r.Started = at
+	}
+}
+
+// End notes how the run stopped, which holds unless it goes on. A mishap is not undone by a tidy stop after it.
+func (r *Run) End(kind sessions.EndingKind, detail string) {
+	if kind != "" && (kind != sessions.Submitted || !r.Ending.Abnormal()) {
+		detail = strings.Join(strings.Fields(prefix(detail, 2*maxDetail)), " ")
+		r.Ending = sessions.Ending{Kind: kind, Detail: Clip(detail, maxDetail)}
+	}
+}
+
+// Submit notes what the run handed in, if that is a diff.
+func (r *Run) Submit(text string) {
+	if strings.Contains(text, "\n+++ ") || strings.Contains("\n"+text, "\ndiff --git ") {
+		r.submitted = r.spool.Put(text)
+	}
+}
 
 // Prompt notes what the user said. The first is the task.
 func (r *Run) Prompt(text string) {
@@ -101,6 +145,7 @@ func (r *Run) Prompt(text string) {
 	}
 	r.endTurn()
 	r.prompt.add(text)
+	r.Ending = sessions.Ending{}
 }
 
 // Restart forgets the conversation before the first call, which belonged to another run.
@@ -109,11 +154,16 @@ func (r *Run) Restart() {
 }
 
 // Say notes the model's reasoning or remarks.
-func (r *Run) Say(text string) { r.said.add(strings.TrimSpace(text)) }
+func (r *Run) Say(text string) {
+	if text = strings.TrimSpace(text); text != "" {
+		r.said.add(text)
+		r.Ending = sessions.Ending{}
+	}
+}
 
 // endTurn makes what the model last said its reply, since no call followed.
 func (r *Run) endTurn() {
-	if last := len(r.entries) - 1; last >= 0 && len(r.said.text) > 0 {
+	if last := r.tip - 1; last >= 0 && len(r.said.text) > 0 {
 		r.entries[last].replies = append(r.entries[last].replies, r.spool.Put(r.said.take()))
 	}
 }
@@ -123,7 +173,7 @@ func (r *Run) Spend(usage Usage) { r.unspent = r.unspent.Plus(usage) }
 
 // SpendOnLast counts usage towards the last call, or the next if there is none yet.
 func (r *Run) SpendOnLast(usage Usage) {
-	if last := len(r.entries) - 1; last >= 0 {
+	if last := r.tip - 1; last >= 0 {
 		r.entries[last].usage = r.entries[last].usage.Plus(usage)
 	} else {
 		r.Spend(usage)
@@ -133,13 +183,14 @@ func (r *Run) SpendOnLast(usage Usage) {
 // Add appends a call and returns its step number.
 func (r *Run) Add(call Call) int {
 	if len(r.entries) == MaxSteps {
-		r.spool.fail(fmt.Errorf("it has more than the limit of %d tool calls", MaxSteps))
+		r.err = fmt.Errorf("it has more than the limit of %d tool calls", MaxSteps)
 		return 0
 	}
 	call.ID, call.Tool = Clip(call.ID, maxWord), Clip(call.Tool, maxWord)
 	agent := sessions.Agent{Prompt: r.prompt.take(), Reasoning: r.said.take(), Model: Clip(r.Model, maxWord)}
-	r.entries = append(r.entries, entry{call: r.spool.Put(spooledCall{call, agent}), usage: r.unspent, tool: unique.Make(call.Tool), kind: call.Kind})
-	r.unspent = Usage{}
+	r.entries = append(r.entries, entry{parent: r.tip, call: r.spool.Put(spooledCall{call, agent}), usage: r.unspent, tool: unique.Make(call.Tool), kind: call.Kind})
+	r.tip, r.unspent, r.Ending = len(r.entries), Usage{}, sessions.Ending{}
+	r.Began(call.Time)
 	r.noteEdits(call)
 	if call.ID != "" {
 		r.byID[KeyOf(call.ID)] = len(r.entries)
@@ -164,6 +215,9 @@ func (r *Run) EditedDir() string { return strings.TrimSuffix(r.editedDir, "/") }
 // Find returns the step number of the latest call with an ID, or 0.
 func (r *Run) Find(id string) int { return r.byID[KeyOf(Clip(id, maxWord))] }
 
+// ForgetIDs lets later calls use the IDs of earlier ones.
+func (r *Run) ForgetIDs() { clear(r.byID) }
+
 // Tool returns the tool and the kind of a step's call.
 func (r *Run) Tool(step int) (string, sessions.Kind) {
 	if step == 0 {
@@ -184,15 +238,16 @@ func (r *Run) Finish() {
 	// Prompts that led to no call have no step of their own, and are kept with the last reply.
 	if unanswered := r.prompt.take(); unanswered != "" {
 		said := r.said.take()
-		r.Say("User: " + unanswered)
-		r.Say(said)
+		r.said.add("User: " + unanswered)
+		r.said.add(said)
 	}
 	r.endTurn()
 	r.SpendOnLast(r.unspent)
 	r.unspent, r.byID = Usage{}, nil
+	r.splitBranches()
 }
 
-// Steps yields the finished run. The spool's error says whether that was all of it.
+// Steps yields the finished run, from after its fork if it is a branch. The spool's error says whether that was all of it.
 func (r *Run) Steps() iter.Seq[Step] {
 	return func(yield func(Step) bool) {
 		var counted Usage
@@ -200,9 +255,12 @@ func (r *Run) Steps() iter.Seq[Step] {
 			step := r.load(entry)
 			if counted = counted.Plus(entry.usage); i == len(r.entries)-1 {
 				entry.usage = entry.usage.Plus(r.unaccounted(counted, &step.Call))
+				if r.submitted != (Ref{}) {
+					r.spool.Get(r.submitted, &step.Submitted)
+				}
 			}
 			step.Agent.InputTokens, step.Agent.OutputTokens, step.Agent.CostUSD = entry.usage.Input, entry.usage.Output, entry.usage.Cost
-			if r.spool.err != nil || !yield(step) {
+			if r.spool.Err() != nil || !yield(step) {
 				return
 			}
 		}
@@ -228,7 +286,7 @@ func (r *Run) load(entry entry) Step {
 	var spooled spooledCall
 	r.spool.Get(entry.call, &spooled)
 	step := Step{Call: spooled.Call, Agent: spooled.Agent}
-	var stdout, code strings.Builder
+	var stdout strings.Builder
 	for _, ref := range entry.results {
 		var result Result
 		r.spool.Get(ref, &result)
@@ -240,10 +298,8 @@ func (r *Run) load(entry entry) Step {
 			stdout.Reset()
 			step.Result.Stdout, step.Result.Stderr = result.Stdout, result.Stderr
 		}
-		code.WriteString(result.Code)
 	}
 	step.Result.Stdout += stdout.String()
-	step.Result.Code = code.String()
 
 	var reply prose
 	for _, ref := range entry.replies {
@@ -254,45 +310,4 @@ func (r *Run) load(entry entry) Step {
 	step.Agent.Reply = reply.take()
 	step.Agent.Model = cmp.Or(step.Agent.Model, Clip(r.Model, maxWord))
 	return step
-}
-
-// prose gathers paragraphs, up to a limit.
-type prose struct {
-	text []byte
-	cut  int64
-}
-
-func (p *prose) add(paragraph string) {
-	if len(p.text) > 0 && paragraph != "" && p.cut == 0 {
-		p.text = append(p.text, "\n\n"...)
-	}
-	kept := prefix(paragraph, max(maxProse-len(p.text), 0))
-	p.text, p.cut = append(p.text, kept...), p.cut+int64(len(paragraph)-len(kept))
-}
-
-func (p *prose) take() string {
-	if p.cut > 0 {
-		p.text = fmt.Appendf(p.text, "\n[stepwind: %d bytes left out]", p.cut)
-	}
-	text := string(p.text)
-	*p = prose{}
-	return text
-}
-
-// Clip shortens text to about limit bytes. It returns a copy, which keeps no large record alive.
-func Clip(text string, limit int) string {
-	if len(text) > limit {
-		return prefix(text, limit) + "…"
-	}
-	return strings.Clone(text)
-}
-
-func prefix(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	for limit > 0 && !utf8.RuneStart(text[limit]) {
-		limit--
-	}
-	return text[:limit]
 }

@@ -10,3 +10,8 @@ func (tx *Tx) SetCreated(sessionID string, at time.Time) error {
 	}
 	return tx.exec(`UPDATE sessions SET created = ? WHERE id = ?`, created, sessionID)
 }
+
+// SetFork says where a session leaves another. They must share their steps up to there.
+func (tx *Tx) SetFork(sessionID, parentID string, step int) error {
+	return tx.exec(`UPDATE sessions SET parent = ?, fork = ? WHERE id = ?`, parentID, step, sessionID)
+}
