@@ -58,6 +58,6 @@ func (s Session) FailingTests() []string {
 
 // Submission returns the diff that an imported run handed in with a step, which is its last. It is empty if there was none.
 func Submission(objects object.Getter, step Record) (string, error) {
-	diff, err := blob.Read(objects, step.Call.Submitted, MaxArguments)
+	diff, err := blob.Read(objects, step.Call.SubmittedBlob(), MaxArguments)
 	return string(diff), err
 }

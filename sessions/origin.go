@@ -20,7 +20,8 @@ type Call struct {
 	// Replay holds a replay.Action: how to make the call again.
 	Replay blob.Blob `cbor:"Replay,omitzero"`
 	// Submitted holds the diff that the run handed in after this call: see Submission.
-	Submitted blob.Blob `cbor:"Submitted,omitzero"`
+	// It is a pointer because a zero Blob is not left out, and would change the ID of every step.
+	Submitted *blob.Blob `cbor:"Submitted,omitzero"`
 
 	// Refused is set if the call never took effect: it was denied, invalid, or an edit that did not apply.
 	Refused bool `cbor:"Refused,omitzero"`
@@ -28,6 +29,14 @@ type Call struct {
 	Failed bool `cbor:"Failed,omitzero"`
 	// Unfinished is set if the transcript does not show the call ending.
 	Unfinished bool `cbor:"Unfinished,omitzero"`
+}
+
+// SubmittedBlob returns Submitted, or the empty blob.
+func (c Call) SubmittedBlob() blob.Blob {
+	if c.Submitted == nil {
+		return blob.Blob{}
+	}
+	return *c.Submitted
 }
 
 // Origin says where an imported session came from.

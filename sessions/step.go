@@ -138,5 +138,5 @@ func StepID(record []byte) string {
 // Blobs lists everything that the record refers to directly, besides its tree.
 func (r Record) Blobs() []blob.Blob {
 	o := r.Output
-	return []blob.Blob{o.Stdout.Data, o.Stderr.Data, o.Background.Data, o.Order, r.Results, r.Trace, r.Running, r.State.Data, r.Call.Arguments, r.Call.Replay, r.Call.Submitted}
+	return []blob.Blob{o.Stdout.Data, o.Stderr.Data, o.Background.Data, o.Order, r.Results, r.Trace, r.Running, r.State.Data, r.Call.Arguments, r.Call.Replay, r.Call.SubmittedBlob()}
 }

@@ -89,7 +89,7 @@ func (r *report) record(record *sessions.Record, trace sessions.Trace) {
 	r.stream(sessions.Stderr, record.Output.Stderr)
 	r.stream(sessions.Background, record.Output.Background)
 	r.blob(sessions.Finding{In: "arguments"}, record.Call.Arguments)
-	r.blob(sessions.Finding{In: "the submitted diff"}, record.Call.Submitted)
+	r.blob(sessions.Finding{In: "the submitted diff"}, record.Call.SubmittedBlob())
 	var written, others []string
 	for _, change := range trace.Files {
 		if others = append(others, change.From, change.Before.Target); change.After.Exists() {
