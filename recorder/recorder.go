@@ -2,7 +2,8 @@
 // step's machine back.
 //
 // One Recorder owns a store's live machines. It normally lives in the daemon
-// (recorder/daemon), and front ends reach it through recorder/client.
+// (recorder/daemon), and front ends reach it through recorder/client. This
+// package only wires together the parts under internal/, and passes requests to them.
 package recorder
 
 import (
@@ -10,27 +11,44 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"github.com/gofrs/flock"
+	"golang.org/x/sync/semaphore"
 
+	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/internal/breakpoint"
+	"github.com/stepwind/stepwind/recorder/internal/events"
+	"github.com/stepwind/stepwind/recorder/internal/keyring"
+	"github.com/stepwind/stepwind/recorder/internal/lifetime"
+	"github.com/stepwind/stepwind/recorder/internal/machine"
+	"github.com/stepwind/stepwind/recorder/internal/pool"
+	"github.com/stepwind/stepwind/recorder/internal/session"
+	"github.com/stepwind/stepwind/recorder/internal/snapshot"
+	"github.com/stepwind/stepwind/recorder/internal/step"
 	"github.com/stepwind/stepwind/recorder/internal/storedir"
-	"github.com/stepwind/stepwind/recorder/internal/tools"
+	"github.com/stepwind/stepwind/recorder/internal/upkeep"
+	"github.com/stepwind/stepwind/recorder/internal/uploads"
 	"github.com/stepwind/stepwind/sessions/store"
 	"github.com/stepwind/stepwind/vmm"
-	"github.com/stepwind/stepwind/vmm/image"
 )
 
 // ErrBusy means that another recorder has the store.
 var ErrBusy = errors.New("another recorder is using the store")
 
-var errClosing = errors.New("the recorder is shutting down; try again")
-
-// DefaultIdleTimeout is how long a machine runs unused before it is stopped.
-const DefaultIdleTimeout = 10 * time.Minute
+const (
+	// DefaultIdleTimeout is how long a machine runs unused before it is stopped.
+	DefaultIdleTimeout = 10 * time.Minute
+	// DefaultMaxMachines is how many machines may be live at once.
+	DefaultMaxMachines = 16
+	// DefaultMaxPrepared lets a bisection ask for its next two steps before it has claimed one of its last two.
+	DefaultMaxPrepared = 4
+	// MaxUpload bounds one upload, in bytes.
+	MaxUpload = uploads.MaxSize
+)
 
 // Options configure a Recorder. The zero value is the usual set-up.
 type Options struct {
@@ -43,131 +61,90 @@ type Options struct {
 	MaxPrepared int
 }
 
-// Recorder is safe for concurrent use. Steps of one session run in the order they arrive.
+// Recorder is safe for concurrent use. Changes to one session are made in the order they arrive.
 type Recorder struct {
-	store    *store.Store
-	images   *image.Cache
-	tools    *tools.Shelf
-	backends *backendSet
-	uploads  uploads
-	events   broker
-	lines    lines
-	desk     desk
-	room     room
-	standby  standby
-	upkeep   upkeep
-	keyring  keyring
-	database sharedDatabase
-	options  Options
+	parts    session.Parts
+	sessions *session.Manager
+	upkeep   *upkeep.Keeper
 	lock     *flock.Flock
-
-	// life ends when Close begins. Work counts what Close must wait for.
-	life context.Context
-	end  context.CancelFunc
-	work sync.WaitGroup
-
-	mu    sync.Mutex
-	seats map[string]*seat // by session ID
-	// storing has a channel for each step whose snapshot is on its way to the store.
-	storing map[string]chan struct{}
-	// lost says why a session's machine ended with no resume point.
-	lost map[string]string
 }
-
-// Images returns the image cache of the store in dir.
-func Images(dir string) *image.Cache { return storedir.Images(dir) }
-
-// RemoveImage removes an image from the store in dir, with the disks and booted snapshots that were made from it.
-func RemoveImage(ctx context.Context, dir, id string) error {
-	return storedir.RemoveImage(ctx, dir, id)
-}
-
-func cacheDir(store string) string { return storedir.Cache(store) }
 
 // Open takes charge of a store's machines, and tidies up after any recorder that died.
 func Open(s *store.Store, options Options) (*Recorder, error) {
-	if options.Backends == nil {
-		options.Backends = Backends(s.Dir())
-	}
-	if options.IdleTimeout == 0 {
-		options.IdleTimeout = DefaultIdleTimeout
-	}
-	r := &Recorder{
-		store: s, images: Images(s.Dir()), tools: toolsOf(s), upkeep: upkeep{turn: make(chan struct{}, 1)},
-		backends: newBackendSet(options.Backends), options: options, lock: flock.New(filepath.Join(s.Dir(), "recorder.lock")),
-		seats: map[string]*seat{}, storing: map[string]chan struct{}{}, lost: map[string]string{},
-		desk: desk{attached: map[string]int{}}, room: newRoom(cmp.Or(options.MaxMachines, DefaultMaxMachines)),
-	}
-	r.uploads.dir, r.standby.limit = r.runDir("uploads"), cmp.Or(options.MaxPrepared, DefaultMaxPrepared)
+	r := &Recorder{lock: flock.New(filepath.Join(s.Dir(), "recorder.lock"))}
 	if locked, err := r.lock.TryLock(); err != nil {
 		return nil, err
 	} else if !locked {
 		return nil, ErrBusy
 	}
-	if err := r.recover(); err != nil {
+	if err := recoverStore(s); err != nil {
 		return nil, errors.Join(fmt.Errorf("recover the store: %w", err), r.lock.Close())
 	}
-	r.life, r.end = context.WithCancel(context.Background())
-	r.work.Go(r.keepToBudget)
+	if options.Backends == nil {
+		options.Backends = Backends(s.Dir())
+	}
+
+	p, shelf := &r.parts, toolsOf(s)
+	p.Store, p.Work, p.Events, p.Keyring = s, lifetime.New(), &events.Broker{}, keyring.New(s)
+	p.IdleTimeout = cmp.Or(options.IdleTimeout, DefaultIdleTimeout)
+	p.Uploads = &uploads.Dir{Path: storedir.Run(s.Dir(), "uploads")}
+	p.Saver = &snapshot.Saver{Store: s, Work: p.Work, Events: p.Events}
+	p.Pipeline = &step.Pipeline{Store: s, Saver: p.Saver, Keyring: p.Keyring}
+	p.Breakpoints = breakpoint.NewTable(s, p.Keyring, p.Events)
+	p.Pool = pool.New(machine.NewLauncher(options.Backends, shelf, p.Keyring, p.Saver), p.Saver,
+		cmp.Or(options.MaxMachines, DefaultMaxMachines), cmp.Or(options.MaxPrepared, DefaultMaxPrepared),
+		func(ctx context.Context, busyToo bool) { r.sessions.Evict(ctx, busyToo) })
+	r.sessions = session.NewManager(r.parts)
+	r.upkeep = &upkeep.Keeper{
+		Store: s, Events: p.Events, Keyring: p.Keyring, Uploads: p.Uploads, Tools: shelf, Saver: p.Saver, Pool: p.Pool,
+		Sessions: r.sessions, Backends: options.Backends, Collecting: semaphore.NewWeighted(1),
+	}
+	p.Work.Go(func() { r.upkeep.Run(p.Work.Context) })
 	return r, nil
 }
 
-// runDir holds what lasts only as long as this recorder.
-func (r *Recorder) runDir(name string) string { return filepath.Join(r.store.Dir(), "run", name) }
-
-func (r *Recorder) recover() error {
-	left, _ := os.ReadDir(r.runDir("live")) // none on first use
-	for _, marker := range left {
-		r.lost[marker.Name()] = "the recorder had died"
-	}
+func recoverStore(s *store.Store) (err error) {
 	for _, name := range []string{"machines", "uploads"} {
-		if err := os.RemoveAll(r.runDir(name)); err != nil {
-			return err
-		}
+		err = errors.Join(err, os.RemoveAll(storedir.Run(s.Dir(), name)))
 	}
 	for _, name := range []string{"live", "machines", "uploads"} {
-		if err := os.MkdirAll(r.runDir(name), 0o700); err != nil {
-			return err
-		}
+		err = errors.Join(err, os.MkdirAll(storedir.Run(s.Dir(), name), 0o700))
 	}
-	err := r.store.UpdateToFree(func(tx *store.Tx) error {
+	return errors.Join(err, s.UpdateToFree(func(tx *store.Tx) error {
 		return tx.DropPendingSnapshots("the recorder ended before this step's memory was stored")
-	})
-	return errors.Join(err, r.store.Recover(), r.store.DropUnusedSecrets())
-}
-
-// Store returns the store that the recorder writes.
-func (r *Recorder) Store() *store.Store { return r.store }
-
-// begin admits a request. Its context also ends when the recorder closes.
-func (r *Recorder) begin(ctx context.Context) (_ context.Context, done func(), err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.life.Err() != nil {
-		return nil, nil, errClosing
-	}
-	r.work.Add(1)
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(r.life, func() { cancel(errClosing) })
-	return ctx, func() {
-		stop()
-		cancel(nil)
-		r.work.Done()
-	}, nil
+	}), s.Recover(), s.DropUnusedSecrets())
 }
 
 // Close interrupts running steps and stops every machine, each with a resume point.
-func (r *Recorder) Close() (err error) {
-	r.mu.Lock()
-	r.end()
-	r.mu.Unlock()
-	r.work.Wait()
-	r.standby.clear()
-	for _, machine := range r.Machines() {
-		s, _ := r.take(context.Background(), machine.SessionID) // fails only if its context ends
-		err = errors.Join(err, r.suspend(s))
-		r.release(s)
-	}
-	r.work.Wait()
-	return errors.Join(err, os.RemoveAll(r.uploads.dir), r.database.close(), r.lock.Close())
+func (r *Recorder) Close() error {
+	r.parts.Work.End()
+	r.parts.Pool.ClosePrepared()
+	err := r.sessions.StopAll()
+	r.parts.Work.Wait()
+	return errors.Join(err, os.RemoveAll(r.parts.Uploads.Path), r.parts.Pipeline.Close(), r.lock.Close())
+}
+
+// Store returns the store that the recorder writes.
+func (r *Recorder) Store() *store.Store { return r.parts.Store }
+
+// Machines lists the sessions that have a live machine.
+func (r *Recorder) Machines() []api.Machine { return r.sessions.Machines() }
+
+// Events returns what happens from now on. The channel is closed when the
+// context ends or the reader falls behind, so that no viewer can slow a step.
+func (r *Recorder) Events(ctx context.Context) <-chan api.Event { return r.parts.Events.Subscribe(ctx) }
+
+// Redacting returns a writer for a log. It takes every secret that the recorder knows out of each write.
+func (r *Recorder) Redacting(w io.Writer) io.Writer {
+	return keyring.Log{Writer: w, Keyring: r.parts.Keyring}
+}
+
+// serve passes on a request about a session or a ref, which Close must cancel and wait for.
+func serve[Request, Reply any](ctx context.Context, r *Recorder, do func(context.Context, string, Request, api.Listener) (Reply, error), target string, request Request, listener api.Listener) (Reply, error) {
+	return lifetime.Run(ctx, r.parts.Work, func(ctx context.Context) (Reply, error) { return do(ctx, target, request, listener) })
+}
+
+// serveOne is serve for a request that is a single value.
+func serveOne[Request, Reply any](ctx context.Context, r *Recorder, do func(context.Context, Request) (Reply, error), request Request) (Reply, error) {
+	return lifetime.Run(ctx, r.parts.Work, func(ctx context.Context) (Reply, error) { return do(ctx, request) })
 }

@@ -50,4 +50,14 @@ type ResumePoint struct {
 	Read []string `cbor:"Read,omitzero"`
 	// Requests lists what it has asked of the network.
 	Requests []Request `cbor:"Requests,omitzero"`
+	// Breaches and Notices are what the next step must tell of the time before the machine stopped.
+	Breaches []Breach `cbor:"Breaches,omitzero"`
+	Notices  []string `cbor:"Notices,omitzero"`
+}
+
+// Breach says that a sandbox ran into one of its limits.
+type Breach struct {
+	Limit string `cbor:"Limit"`
+	// Killed names the program that was killed to make room, if one was.
+	Killed string `cbor:"Killed,omitzero"`
 }

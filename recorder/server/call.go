@@ -57,7 +57,7 @@ func (s *Server) handle(operation api.Operation, perform func(context.Context, a
 			defer s.cancels.Delete(id)
 		}
 		run := func(listener api.Listener) (json.RawMessage, error) {
-			call.Listener = withdrawing(request, cancel, listener)
+			call.Listener = listener
 			return perform(api.WithPeer(ctx, api.Peer{Connection: request.Context(), Listener: call.Listener}), call)
 		}
 		switch {
@@ -79,21 +79,6 @@ func (s *Server) handle(operation api.Operation, perform func(context.Context, a
 		}
 		return nil
 	})
-}
-
-// withdrawing cancels a call whose client hangs up while it is held, as nobody is left to run it for.
-func withdrawing(request *http.Request, cancel func(), listener api.Listener) api.Listener {
-	inner := listener
-	var stop func() bool
-	listener.Held = func(held bool) {
-		inner.Hold(held)
-		if held {
-			stop = context.AfterFunc(request.Context(), cancel)
-		} else {
-			stop()
-		}
-	}
-	return listener
 }
 
 func (s *Server) cancel(_ context.Context, call api.Call) (json.RawMessage, error) {

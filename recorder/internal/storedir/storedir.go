@@ -22,6 +22,9 @@ func Images(dir string) *image.Cache { return image.NewCache(filepath.Join(dir, 
 // Cache returns the directory of the disks and booted snapshots that backends make from images.
 func Cache(dir string) string { return filepath.Join(dir, "cache") }
 
+// Run returns a directory of what lasts only as long as one recorder.
+func Run(dir, name string) string { return filepath.Join(dir, "run", name) }
+
 // RemoveImage removes an image, with what is cached from it.
 func RemoveImage(ctx context.Context, dir, id string) error {
 	if err := Images(dir).Remove(ctx, id); err != nil {
