@@ -150,11 +150,8 @@ func (w *writer) contents(ctx context.Context, e entry) error {
 	if d.Summarised {
 		return w.binary(e)
 	}
-	for i, hunk := range d.Hunks(textdiff.DefaultContext) {
-		if i == 0 {
-			w.printf("--- %s\n+++ %s\n", label("a/"+e.from, e.before), label("b/"+e.to, e.after))
-		}
-		w.hunk(hunk)
+	if hunks := d.Unified(); hunks != "" {
+		w.printf("--- %s\n+++ %s\n%s", label("a/"+e.from, e.before), label("b/"+e.to, e.after), hunks)
 	}
 	return nil
 }
@@ -165,31 +162,6 @@ func (w *writer) open(f tree.File) *io.SectionReader {
 		return io.NewSectionReader(strings.NewReader(f.Target), 0, int64(len(f.Target)))
 	}
 	return blob.Open(w.objects, f.Content)
-}
-
-func (w *writer) hunk(h textdiff.Hunk) {
-	var counts [3]int
-	for _, line := range h.Lines {
-		counts[line.Op]++
-	}
-	w.printf("@@ -%s +%s @@\n",
-		lineRange(h.A, counts[textdiff.Equal]+counts[textdiff.Delete]), lineRange(h.B, counts[textdiff.Equal]+counts[textdiff.Insert]))
-	for _, line := range h.Lines {
-		w.printf("%c%s", " -+"[line.Op], line.Text)
-		if !strings.HasSuffix(line.Text, "\n") {
-			w.printf("\n\\ No newline at end of file\n")
-		}
-	}
-}
-
-func lineRange(before, count int) string {
-	switch count {
-	case 0:
-		return fmt.Sprintf("%d,0", before)
-	case 1:
-		return fmt.Sprint(before + 1)
-	}
-	return fmt.Sprintf("%d,%d", before+1, count)
 }
 
 func label(name string, f tree.File) string {

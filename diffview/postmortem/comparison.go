@@ -27,6 +27,7 @@ type Side struct {
 	Number  int    `json:"step"`
 	Command string `json:"command"`
 	Exit    string `json:"exit,omitempty"`
+	Failed  bool   `json:"failed,omitempty"`
 }
 
 // compare also returns the number of each run's step where they part, or diffview.None.
@@ -46,7 +47,7 @@ func (w *writer) compare(ctx context.Context, a, b sessions.Position) (*Comparis
 			if step == nil {
 				continue
 			}
-			written.Sides[side] = Side{Number: step.Number, Command: Step{Command: source(step.Command)}.Headline()}
+			written.Sides[side] = Side{Number: step.Number, Failed: step.Failed(), Command: Step{Command: source(step.Command)}.Headline()}
 			if step.Failed() || row.OtherExit {
 				written.Sides[side].Exit = diffview.Exit(step.Record)
 			}

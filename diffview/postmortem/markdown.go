@@ -105,6 +105,7 @@ func (m *markdown) report(r *Report) {
 	}
 	m.prose("## Where they differ", strings.Join(r.Comparison.Summary, "\n"))
 	m.block("", "text", alignment(r.Comparison.Rows))
+	m.paragraph("`!=` is another command, `~` another result, `<` only in A and `>` only in B. Steps that match are left out.")
 	some(m, r.Comparison.Files, "file", m.diff)
 	for i, run := range [...]Run{a, b} {
 		m.paragraph("## %c: %s", 'A'+i, code(run.Name))

@@ -151,3 +151,13 @@ func TestTextStaysTextAndSecretsAreMasked(t *testing.T) {
 		}))
 	}
 }
+
+func TestATranscriptsPatchIsWhatItShows(t *testing.T) {
+	s, imported := sessionstest.Open(t), func(r *sessions.Record) { r.HasFiles = false }
+	sessionstest.Create(t, s, "run",
+		step{Command: "make", Stdout: strings.Repeat("line\n", 5000), Exit: 1, Edit: imported},
+		step{Write: map[string]string{"/workspace/a": "one\n"}, Edit: imported},
+		step{Write: map[string]string{"/workspace/a": "two\n"}, Edit: imported})
+	inOrder(t, build(t, s, Options{}, "run").Markdown(), "4952 lines left out", "does not show which files", "new file", "@@ -0,0 +1 @@\n+two\n", "a command may have changed more")
+	require.Contains(t, build(t, s, Options{}, "run@1").Markdown(), "does not show the final files")
+}

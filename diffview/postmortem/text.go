@@ -39,6 +39,9 @@ func clip(text string, lines, width, bytes int) string {
 			all[i] = termtext.Fit(all[i], width)
 		}
 	}
+	if len(all) <= lines+lines/4 {
+		lines = len(all) // so few lines are not worth a gap
+	}
 	head, tail := 0, len(all)
 	for kept := 0; kept < lines && head < tail && bytes > 0; kept++ {
 		if kept%3 == 0 {
@@ -49,9 +52,17 @@ func clip(text string, lines, width, bytes int) string {
 			bytes -= len(all[tail])
 		}
 	}
-	if tail-head <= 1 {
+	if head == tail {
 		return strings.Join(all, "\n")
 	}
-	gap := fmt.Sprintf("[… %s left out …]", termtext.Count(tail-head, "line"))
+	leftOut := 0
+	for _, line := range all[head:tail] {
+		stoodFor := 1
+		if strings.HasPrefix(line, "[…") {
+			_, _ = fmt.Sscanf(line, "[… %d", &stoodFor) // the gap of an earlier clip
+		}
+		leftOut += stoodFor
+	}
+	gap := "[… " + termtext.Count(leftOut, "line") + " left out …]"
 	return strings.Join(append(append(all[:head:head], gap), all[tail:]...), "\n")
 }
