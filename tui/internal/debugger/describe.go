@@ -57,7 +57,7 @@ func (s *Screen) showCall() {
 		if err != nil {
 			doc = append(doc, ui.Message(t.Bad, err.Error()))
 		}
-		s.call.note = note
+		s.call.note, s.shown = note, held.ID
 		s.call.Show(append(doc, conditions))
 	})
 }

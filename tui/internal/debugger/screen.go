@@ -22,6 +22,8 @@ type Screen struct {
 	call, result *pane
 	// draft is the user's edit of the held call, which has been tried and is not yet let through.
 	draft *string
+	// shown is the ID of the held call that the user can see, and so may let through.
+	shown string
 }
 
 type pane struct {
@@ -103,17 +105,19 @@ func (s *Screen) target() sessions.Session {
 // Actions implements app.Screen.
 func (s *Screen) Actions() []ui.Action {
 	held := s.set.Held
+	unseen := held != nil && held.ID != s.shown
+	const stillReading = "The next call is still being read"
 	onHeld := func(binding *keys.Binding, do func(api.Held)) ui.Action {
 		return ui.On(binding, func() { do(*held) }).Unless(held == nil, "No call is held")
 	}
 	paused := held != nil || s.set.Pause != nil
 	return []ui.Action{
-		onHeld(keys.RunHeld, func(h api.Held) { s.decide(api.Decide{Try: api.Try{Call: h.ID, Edit: s.draft}}) }),
+		onHeld(keys.RunHeld, func(h api.Held) { s.decide(api.Decide{Try: api.Try{Call: h.ID, Edit: s.draft}}) }).Unless(unseen, stillReading),
 		onHeld(keys.TryHeld, s.try),
 		onHeld(keys.EditHeld, s.edit).Unless(held != nil && !held.Editable, "This call has nothing to edit"),
 		onHeld(keys.RejectHeld, s.reject),
 		ui.On(keys.Run, func() { s.env.Resolve(s.target().ID, s.env.Run) }),
-		ui.On(keys.Continue, s.resume).Unless(!paused, "This session is not paused"),
+		ui.On(keys.Continue, s.resume).Unless(!paused, "This session is not paused").Unless(unseen, stillReading),
 		ui.On(keys.Pause, s.pause).Unless(paused, "This session is already paused"),
 		ui.On(keys.AddCondition, s.addCondition),
 		ui.On(keys.DeleteCondition, s.deleteCondition).Unless(len(s.set.Conditions) == 0, "There are no conditions"),

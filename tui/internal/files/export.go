@@ -8,7 +8,6 @@ import (
 	"io"
 	"strings"
 
-	"github.com/stepwind/stepwind/diffview"
 	"github.com/stepwind/stepwind/diffview/patch"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/tree"
@@ -45,11 +44,7 @@ func (s Subject) writeContents(env *app.Env, r sessions.Reader, w io.Writer) err
 
 // writePatch writes the change as git would, from the workspace if the file is in it.
 func (s Subject) writePatch(env *app.Env, w io.Writer) error {
-	c, root := s.change, s.At.Session.Config.WorkDir
-	changes := []diffview.Change{{Path: c.Path, A: c.Before, B: c.After}}
-	if c.From != "" {
-		changes = []diffview.Change{{Path: c.From, A: c.Before}, {Path: c.Path, B: c.After}}
-	}
+	changes, root := patch.Traced(*s.change), s.At.Session.Config.WorkDir
 	for _, change := range changes {
 		if !strings.HasPrefix(change.Path, root+"/") {
 			root = "/"

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/stepwind/stepwind/diffview"
@@ -153,7 +152,7 @@ type failure struct {
 
 // readTurn sums up a turn on the way to the step head.
 func readTurn(ctx context.Context, r sessions.Reader, head string, t turn) (work turnWork, err error) {
-	changed := map[string]sessions.FileChange{}
+	changed := provenance.Net{}
 	for step, err := range sessions.Walk(ctx, r, head, t.first, t.last) {
 		if err != nil {
 			return work, err
@@ -166,35 +165,16 @@ func readTurn(ctx context.Context, r sessions.Reader, head string, t turn) (work
 		if step.Failed() || tests.Failed > 0 {
 			work.failures = append(work.failures, failure{step.Number, app.Command(&ui.Theme{}, step.Record), ui.Join(", ", app.Result(step.Record), tests.String())})
 		}
-		for _, change := range trace.Files {
-			addChange(changed, change)
-		}
+		changed.Add(trace.Files)
 		work.prompt, work.reply = cmp.Or(work.prompt, step.Agent.Prompt), step.Agent.Reply
 		work.filesUnknown = work.filesUnknown || provenance.FilesUnknown(step.Record)
 		work.noted = work.noted || len(step.Notes)+len(step.Tags) > 0
 	}
-	work.files = slices.SortedFunc(maps.Values(changed), func(a, b sessions.FileChange) int { return tree.Compare(a.Path, b.Path) })
+	work.files = changed.Changes()
 	work.counts = sessions.Trace{Files: slices.DeleteFunc(slices.Clone(work.files), func(c sessions.FileChange) bool {
 		return diffview.IsCache(c.Path) || c.After.Kind == tree.Dir || c.Before.Kind == tree.Dir
 	})}.Counts()
 	return work, nil
-}
-
-// addChange joins a change to the earlier one of its file. Excerpts do not join, so the last of them stands.
-func addChange(changed map[string]sessions.FileChange, change sessions.FileChange) {
-	was := cmp.Or(change.From, change.Path)
-	earlier, seen := changed[was]
-	delete(changed, was)
-	if seen && !earlier.Excerpt && !change.Excerpt {
-		change.Before, change.From = earlier.Before, cmp.Or(earlier.From, change.From)
-		if !change.Before.Exists() || change.From == change.Path {
-			change.From = ""
-		}
-		if change.From == "" && change.Before.Same(change.After) {
-			return
-		}
-	}
-	changed[change.Path] = change
 }
 
 // describe returns the user's message, and then what came of it.
