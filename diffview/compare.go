@@ -79,7 +79,7 @@ type Comparison struct {
 
 // Compare aligns the runs that lead to two positions.
 func Compare(ctx context.Context, r sessions.Reader, a, b sessions.Position, options Options) (*Comparison, error) {
-	filter, err := newFilter(options, a.Session.Config.WorkDir, b.Session.Config.WorkDir)
+	filter, err := newFilter(options, a.Session.Config, b.Session.Config)
 	if err != nil {
 		return nil, err
 	}

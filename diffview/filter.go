@@ -30,6 +30,8 @@ type LeftOut struct {
 	Noisy        int `json:"noisy_files"`
 	Ignored      int `json:"ignored"`
 	OutsidePaths int `json:"outside_paths"`
+	// Housekeeping files are those that a resident agent keeps for itself.
+	Housekeeping int `json:"housekeeping,omitempty"`
 }
 
 // String lists the counts that are not zero.
@@ -42,6 +44,7 @@ func (l LeftOut) String() string {
 	}
 	add(l.Noisy, "file", " with only noise")
 	add(l.Caches, "cache file", "")
+	add(l.Housekeeping, "housekeeping file", " of the agent")
 	add(l.Ignored, "ignored file", "")
 	add(l.OutsidePaths, "file", " outside the given paths")
 	return strings.Join(parts, ", ")
@@ -70,10 +73,11 @@ func IsCache(name string) bool {
 type filter struct {
 	strict        bool
 	ignore, paths []string
+	configs       []sessions.Config
 }
 
-func newFilter(options Options, workspaces ...string) (filter, error) {
-	f := filter{strict: options.Strict}
+func newFilter(options Options, configs ...sessions.Config) (filter, error) {
+	f := filter{strict: options.Strict, configs: configs}
 	for _, glob := range slices.Concat(options.Ignore, options.Paths) {
 		if glob == "" || !doublestar.ValidatePattern(glob) {
 			return f, sessions.Errorf(sessions.ErrInvalid, "%q is not a valid glob: it is empty, or a bracket or brace is not closed", glob)
@@ -83,8 +87,8 @@ func newFilter(options Options, workspaces ...string) (filter, error) {
 		if path.IsAbs(glob) {
 			return []string{path.Clean(glob)}
 		}
-		for _, workspace := range workspaces {
-			globs = append(globs, path.Join("/", workspace, glob))
+		for _, config := range configs {
+			globs = append(globs, path.Join("/", config.WorkDir, glob))
 		}
 		return globs
 	}
@@ -124,6 +128,8 @@ func (f filter) keep(name string, count *LeftOut) bool {
 		count.OutsidePaths++
 	case matchesAny(f.ignore, name):
 		count.Ignored++
+	case !f.strict && slices.ContainsFunc(f.configs, func(c sessions.Config) bool { return c.IsHousekeeping(name) }):
+		count.Housekeeping++
 	case !f.strict && IsCache(name):
 		count.Caches++
 	default:

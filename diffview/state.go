@@ -174,7 +174,7 @@ func WorkspaceChanges(ctx context.Context, r sessions.Reader, a, b sessions.Posi
 			return State{}, sessions.Errorf(sessions.ErrInvalid, "%s works in %q and %s in %q, so they have no workspace in common: use `stepwind diff`", a, other, b, workspace)
 		}
 	}
-	filter, err := newFilter(options, workspace)
+	filter, err := newFilter(options, b.Session.Config)
 	if err != nil {
 		return State{}, err
 	}

@@ -86,7 +86,7 @@ type Text struct {
 func (r *Record) Texts() []Text {
 	texts := []Text{
 		{"command", &r.Command}, {"directory", &r.Dir}, {"prompt", &r.Agent.Prompt}, {"reasoning", &r.Agent.Reasoning}, {"reply", &r.Agent.Reply},
-		{"breakpoint", &r.Decision.Original}, {"breakpoint", &r.Decision.Message},
+		{"breakpoint", &r.Decision.Original}, {"breakpoint", &r.Decision.Message}, {"sub-agent", &r.Call.SubAgent},
 	}
 	for i := range r.Notices {
 		texts = append(texts, Text{"notice", &r.Notices[i]})

@@ -29,6 +29,8 @@ type Call struct {
 	Failed bool `cbor:"Failed,omitzero"`
 	// Unfinished is set if the transcript does not show the call ending.
 	Unfinished bool `cbor:"Unfinished,omitzero"`
+	// SubAgent names the sub-agent of a resident agent that the step belongs to, if it does to one.
+	SubAgent string `cbor:"SubAgent,omitzero"`
 }
 
 // SubmittedBlob returns Submitted, or the empty blob.

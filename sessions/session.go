@@ -86,6 +86,8 @@ type Config struct {
 	SecretsKey string   `cbor:"SecretsKey,omitzero"`
 	// Kernel identifies the kernel that the user chose, if any, in the store that recorded the session.
 	Kernel string `cbor:"Kernel,omitzero"`
+	// Agent is set if an agent's own program runs in the sandbox.
+	Agent *ResidentAgent `cbor:"Agent,omitzero"`
 }
 
 // Verdict is someone's judgement of a session as a whole.

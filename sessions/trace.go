@@ -29,6 +29,8 @@ type Trace struct {
 	// Requests are in the order they were made. RequestsOmitted counts those past the bound on their number.
 	Requests        []Request `cbor:"Requests,omitzero"`
 	RequestsOmitted int       `cbor:"RequestsOmitted,omitzero"`
+	// Housekeeping counts the changes to a resident agent's own files, which are in the tree but not in Files.
+	Housekeeping int `cbor:"Housekeeping,omitzero"`
 }
 
 // With returns the trace with another's files added.

@@ -128,6 +128,8 @@ func (p *page) exit(step jsonview.Summary) string {
 		text = fmt.Sprint(*step.ExitCode)
 	case step.Failed:
 		text = "failed"
+	case step.Kind == sessions.KindMessage:
+		text = ""
 	}
 	if step.Failed {
 		return p.paint(red, text)
@@ -156,6 +158,9 @@ func (p *page) command(step jsonview.Summary) string {
 	var labels []string
 	for _, tag := range step.Tags {
 		labels = append(labels, p.paint(yellow, "@"+termtext.Line(tag)))
+	}
+	if step.Call.SubAgent != "" {
+		labels = append(labels, p.paint(cyan, "["+termtext.Line(step.Call.SubAgent)+"]"))
 	}
 	if lang := cmp.Or(step.Lang, "sh"); lang != "sh" {
 		labels = append(labels, p.paint(dim, termtext.Line(lang)+":"))

@@ -98,6 +98,7 @@ func (p *page) step(at sessions.Position, view jsonview.Step) {
 	add("took", duration(step.Record))
 	add("cwd", termtext.Line(step.Dir))
 	add("tool", termtext.Line(step.Call.Tool))
+	add("sub-agent", termtext.Line(step.Call.SubAgent))
 	add("sub-agents", strings.Join(view.SubAgents, ", "))
 	add("model", termtext.Line(step.Agent.Model))
 	for _, view := range step.Shared {

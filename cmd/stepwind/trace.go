@@ -42,6 +42,9 @@ func (p *page) trace(indent string, trace jsonview.Trace, ref string) {
 		name := trace.Shared[0].Path
 		p.linef("%s%s", indent, p.paint(dim, "~ "+termtext.Line(name)+" (seen"+version(name)+")"))
 	}
+	if trace.Housekeeping > 0 {
+		p.linef("%s%s", indent, p.paint(dim, "… and "+termtext.Count(trace.Housekeeping, "housekeeping file")+" of the agent"))
+	}
 	for _, request := range trace.Requests {
 		p.request(indent, sessions.Request(request))
 	}

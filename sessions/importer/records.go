@@ -129,10 +129,11 @@ func (j *job) record(plan *planned, number int) (record sessions.Record) {
 	return record
 }
 
-func newRecord(ctx context.Context, step transcript.Step, workDir string, objects object.GetPutter, files *knownFiles) (record sessions.Record, err error) {
+// draftRecord returns all of a step's record that needs no objects, and how to make its call again.
+func draftRecord(step transcript.Step, workDir string) (sessions.Record, replay.Action) {
 	call, result := step.Call, step.Result
 	action, dir := actionOf(step), replay.Resolve(workDir, call.Action.Dir)
-	record = sessions.Record{
+	record := sessions.Record{
 		Kind: call.Kind, Lang: call.Lang, Command: call.Command, Dir: result.Dir, Agent: step.Agent,
 		Started: call.Time, Duration: result.Duration, ExitCode: result.Exit, TimedOut: result.TimedOut, Interrupted: result.Interrupted,
 		Notices: call.Notices,
@@ -154,7 +155,12 @@ func newRecord(ctx context.Context, step transcript.Step, workDir string, object
 	if result.Notice != "" {
 		record.Notices = append(record.Notices, result.Notice)
 	}
+	return record, action
+}
 
+func newRecord(ctx context.Context, step transcript.Step, workDir string, objects object.GetPutter, files *knownFiles) (record sessions.Record, err error) {
+	call, result, dir := step.Call, step.Result, replay.Resolve(workDir, step.Call.Action.Dir)
+	record, action := draftRecord(step, workDir)
 	var output sessions.OutputBuilder
 	output.Write(sessions.Stdout, []byte(result.Stdout))
 	output.Write(sessions.Stderr, []byte(result.Stderr))

@@ -46,6 +46,8 @@ type Session struct {
 	Updated     time.Time `json:"updated"`
 
 	Imported *Origin `json:"imported,omitempty"`
+	// Agent is there if an agent's own program runs in the sandbox.
+	Agent *ResidentAgent `json:"agent,omitempty"`
 	// State is the harness's state at the fork. Only the reply to a branch has it.
 	State *State `json:"state,omitempty"`
 }
@@ -70,6 +72,7 @@ func NewSession(s sessions.Session) Session {
 		StoredBytes: s.Bytes, Created: s.Created.UTC(), Updated: s.Updated.UTC(),
 	}
 	maps.Copy(view.Labels, s.Labels)
+	view.Agent = newResidentAgent(s.Config.Agent)
 	if s.Parent != "" {
 		view.ForkStep = &s.Fork
 	}

@@ -74,10 +74,12 @@ type Call struct {
 	Arguments  json.RawMessage `json:"arguments,omitempty"`
 	Failed     bool            `json:"failed,omitempty"`
 	Unfinished bool            `json:"unfinished,omitempty"`
+	// SubAgent names the sub-agent of a resident agent that made the call.
+	SubAgent string `json:"sub_agent,omitempty"`
 }
 
 func newCall(objects object.Getter, call sessions.Call) (Call, error) {
-	view := Call{ID: call.ID, Tool: call.Tool, Failed: call.Failed, Unfinished: call.Unfinished}
+	view := Call{ID: call.ID, Tool: call.Tool, Failed: call.Failed, Unfinished: call.Unfinished, SubAgent: call.SubAgent}
 	arguments, err := blob.Read(objects, call.Arguments, sessions.MaxArguments)
 	if json.Valid(arguments) {
 		view.Arguments = arguments

@@ -37,6 +37,8 @@ type Trace struct {
 
 	Requests        []Request `json:"requests"`
 	RequestsOmitted int       `json:"requests_omitted,omitempty"`
+	// Housekeeping counts the changes to a resident agent's own files, which the lists leave out.
+	Housekeeping int `json:"housekeeping,omitempty"`
 }
 
 // Request is the JSON form of a network request.
@@ -141,7 +143,7 @@ func TraceOf(trace sessions.Trace, page Page) Trace {
 			view.Shared = append(view.Shared, Shared(use))
 		}
 	}
-	view.Requests, view.RequestsOmitted = []Request{}, trace.RequestsOmitted
+	view.Requests, view.RequestsOmitted, view.Housekeeping = []Request{}, trace.RequestsOmitted, trace.Housekeeping
 	for i, request := range trace.Requests {
 		if onPage(i) {
 			view.Requests = append(view.Requests, Request(request))

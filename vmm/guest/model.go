@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
+	"net"
 	"slices"
 
 	"github.com/stepwind/stepwind/vmm/internal/wire"
@@ -87,7 +88,8 @@ func (c *Client) ServeModel(ctx context.Context, serve func(*ModelConn)) error {
 type ModelConn struct {
 	// ID is the same in every machine that is restored from a snapshot with the connection.
 	ID int64
-	io.Reader
+	// Conn is a pipe that only carries what is read, and gives reads their deadlines.
+	net.Conn
 
 	ctx     context.Context
 	client  *Client
@@ -96,15 +98,16 @@ type ModelConn struct {
 }
 
 func (m *ModelConn) open(ctx context.Context) io.Closer {
-	near, far := io.Pipe()
-	m.ctx, m.Reader = ctx, near
+	near, far := net.Pipe()
+	m.ctx, m.Conn = ctx, near
 	go func() {
+		defer far.Close() // any failure is the end
 		var read int64
-		far.CloseWithError(m.client.persist(ctx, OpModelRead, func() any { return ModelRequest{m.host, m.ID, read} }, func(s *wire.Stream) error {
+		_ = m.client.persist(ctx, OpModelRead, func() any { return ModelRequest{m.host, m.ID, read} }, func(s *wire.Stream) error {
 			n, err := io.Copy(far, s.Reader())
 			read += n
 			return err
-		}))
+		})
 	}()
 	return near
 }

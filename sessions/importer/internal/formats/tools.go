@@ -70,7 +70,12 @@ func describe(id, tool string, args value) transcript.Call {
 
 // outcome reads a result's text in the way that its tool frames it.
 func outcome(run *transcript.Run, step int, text string) transcript.Result {
-	switch tool, kind := run.Tool(step); tool {
+	tool, kind := run.Tool(step)
+	return toolOutcome(tool, kind, text)
+}
+
+func toolOutcome(tool string, kind sessions.Kind, text string) transcript.Result {
+	switch tool {
 	case "Bash", "Write", "Edit", "MultiEdit", "NotebookEdit":
 		return claudeOutcome(kind, text, looksLikeClaudeError(text), false)
 	case "shell", "container.exec", "shell_command", "exec_command", "local_shell", "write_stdin", "apply_patch":
