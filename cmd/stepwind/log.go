@@ -128,7 +128,7 @@ func (p *page) exit(step jsonview.Summary) string {
 		text = fmt.Sprint(*step.ExitCode)
 	case step.Failed:
 		text = "failed"
-	case step.Kind == sessions.KindMessage:
+	case step.Kind == string(sessions.KindMessage):
 		text = ""
 	}
 	if step.Failed {
@@ -159,8 +159,8 @@ func (p *page) command(step jsonview.Summary) string {
 	for _, tag := range step.Tags {
 		labels = append(labels, p.paint(yellow, "@"+termtext.Line(tag)))
 	}
-	if step.Call.SubAgent != "" {
-		labels = append(labels, p.paint(cyan, "["+termtext.Line(step.Call.SubAgent)+"]"))
+	if step.SubAgent != "" {
+		labels = append(labels, p.paint(cyan, "["+termtext.Line(step.SubAgent)+"]"))
 	}
 	if lang := cmp.Or(step.Lang, "sh"); lang != "sh" {
 		labels = append(labels, p.paint(dim, termtext.Line(lang)+":"))

@@ -22,6 +22,8 @@ type Summary struct {
 	Refused     bool `json:"refused"`
 	// Failed is set if the step went wrong in any of those ways, or its tool said so.
 	Failed bool `json:"failed"`
+	// SubAgent names the sub-agent of a resident agent that the step belongs to.
+	SubAgent string `json:"sub_agent,omitempty"`
 
 	Started    time.Time `json:"started,omitzero"`
 	DurationMS int64     `json:"duration_ms"`
@@ -46,7 +48,7 @@ func Summarize(step sessions.Step) Summary {
 		Started: step.Started, DurationMS: step.Duration.Milliseconds(), Snapshot: string(step.Snapshot), Tags: List(step.Tags),
 		Totals:      Totals{Created: counts.Created, Modified: counts.Modified, Deleted: counts.Deleted, Renamed: counts.Renamed, Read: counts.Read},
 		StdoutBytes: streamSize(output.Stdout), StderrBytes: streamSize(output.Stderr), BackgroundBytes: streamSize(output.Background),
-		Truncated: output.Truncated(),
+		Truncated: output.Truncated(), SubAgent: step.Call.SubAgent,
 	}
 	view.Command, view.CommandBase64 = Text(step.Command)
 	return view
@@ -63,7 +65,7 @@ func (s Step) Summary() Summary {
 	return Summary{
 		Step: s.Step, ID: s.ID, Kind: s.Kind, Lang: s.Lang, Command: s.Command, CommandBase64: s.CommandBase64,
 		ExitCode: s.ExitCode, TimedOut: s.TimedOut, Interrupted: s.Interrupted, Refused: s.Refused, Failed: record.Failed(),
-		Started: s.Started, DurationMS: s.DurationMS, Snapshot: s.Snapshot, Tags: s.Tags, Totals: *totals, Truncated: s.Truncated,
+		Started: s.Started, DurationMS: s.DurationMS, Snapshot: s.Snapshot, Tags: s.Tags, Totals: *totals, Truncated: s.Truncated, SubAgent: s.Call.SubAgent,
 		StdoutBytes: size(s.Stdout, s.StdoutBase64), StderrBytes: size(s.Stderr, s.StderrBase64), BackgroundBytes: size(s.Background, s.BackgroundBase64),
 	}
 }
