@@ -64,6 +64,8 @@ type Comparison struct {
 	// results, or two commands ended differently. FirstFiles is the first row
 	// after which the files differ; it is None if they did from the start.
 	FirstDivergence, FirstCommand, FirstResult, FirstFiles int
+	// Lead is the row at which the runs' edits or test results part, or else FirstDivergence.
+	Lead int
 	// Start and Files compare the files before the first row and after the last.
 	Start, Files State
 
@@ -75,6 +77,9 @@ type Comparison struct {
 	effects [2][][]tree.Entry
 	// authored holds the paths whose contents were given, and so hold no noise.
 	authored map[string]bool
+	// patches holds what each transcript handed in, by file.
+	patches  [2]map[string]string
+	findings []finding
 }
 
 // Compare aligns the runs that lead to two positions.
@@ -90,7 +95,7 @@ func Compare(ctx context.Context, r sessions.Reader, a, b sessions.Position, opt
 	if !options.Strict {
 		c.masker = noise.New(c.A.noise(), c.B.noise())
 	}
-	for _, stage := range []func(context.Context) error{c.compareEnds, c.align, c.judgeRows, c.findFirsts} {
+	for _, stage := range []func(context.Context) error{c.compareEnds, c.align, c.judgeRows, c.findFirsts, c.findLead} {
 		if err := stage(ctx); err != nil {
 			return nil, err
 		}

@@ -2,6 +2,7 @@ package diffview
 
 import (
 	"encoding/json"
+	"slices"
 
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
@@ -15,6 +16,7 @@ type comparisonJSON struct {
 	ForkStep        *int        `json:"fork_step"`
 	Differs         bool        `json:"differs"`
 	Summary         []string    `json:"summary"`
+	Lead            *leadJSON   `json:"lead"`
 	FirstDivergence *pointJSON  `json:"first_divergence"`
 	FirstCommand    *pointJSON  `json:"first_command"`
 	FirstResult     *pointJSON  `json:"first_result"`
@@ -25,11 +27,18 @@ type comparisonJSON struct {
 }
 
 type runJSON struct {
-	Session    string `json:"session"`
-	Steps      int    `json:"steps"`
-	DurationMS int64  `json:"duration_ms"`
-	Outcome    Result `json:"outcome"`
-	Basis      Basis  `json:"outcome_basis"`
+	Session    string              `json:"session"`
+	Steps      int                 `json:"steps"`
+	DurationMS int64               `json:"duration_ms"`
+	Outcome    Result              `json:"outcome"`
+	Basis      Basis               `json:"outcome_basis"`
+	Ending     sessions.EndingKind `json:"ending,omitempty"`
+}
+
+type leadJSON struct {
+	*pointJSON
+	// About is edits, tests, or else steps.
+	About string `json:"about"`
 }
 
 type pointJSON struct {
@@ -69,6 +78,12 @@ func (c *Comparison) MarshalJSON() ([]byte, error) {
 		FirstResult: c.point(c.FirstResult), FirstFiles: c.point(c.FirstFiles),
 		Rows: make([]rowJSON, len(c.Rows)), Files: newFilesJSON(c.Files), LeftOut: leftOutJSON{c.noisySteps(), c.Files.LeftOut},
 	}
+	if c.Lead != None {
+		out.Lead = &leadJSON{c.point(c.Lead), "steps"}
+		if i := slices.IndexFunc(c.findings, func(f finding) bool { return f.row == c.Lead }); i >= 0 {
+			out.Lead.About = c.findings[i].about
+		}
+	}
 	if c.Fork != None {
 		out.ForkStep = &c.Fork
 	}
@@ -83,7 +98,7 @@ func (c *Comparison) MarshalJSON() ([]byte, error) {
 
 func newRunJSON(r Run) runJSON {
 	outcome := r.Outcome()
-	return runJSON{r.Session.Name, r.Step.Number, r.Duration().Milliseconds(), outcome.Result, outcome.Basis}
+	return runJSON{r.Session.Name, r.Step.Number, r.Duration().Milliseconds(), outcome.Result, outcome.Basis, outcome.Ending.Kind}
 }
 
 func (c *Comparison) point(index int) *pointJSON {

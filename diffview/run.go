@@ -16,11 +16,14 @@ type Run struct {
 	Steps []sessions.Step
 }
 
-// LoadRun reads the steps that lead to a position.
+// LoadRun reads the steps that lead to a position, whose step needs only its ID and number.
 func LoadRun(r sessions.Reader, at sessions.Position) (Run, error) {
 	steps, err := r.Steps(at.Step.ID, 0, at.Step.Number)
 	if err == nil && len(steps) != at.Step.Number+1 {
 		err = sessions.Errorf(sessions.ErrNotFound, "%s was deleted", at)
+	}
+	if err == nil {
+		at.Step = steps[at.Step.Number]
 	}
 	return Run{at, steps}, err
 }
@@ -58,66 +61,6 @@ func (r Run) noise() noise.Run {
 		run.Commands = append(run.Commands, step.Command)
 	}
 	return run
-}
-
-// Result says whether a run succeeded.
-type Result string
-
-// The results.
-const (
-	Pass    Result = "pass"
-	Fail    Result = "fail"
-	Unknown Result = "unknown"
-)
-
-// Basis is what a result rests on.
-type Basis string
-
-// The bases, from the strongest.
-const (
-	ByCheck    Basis = "check"
-	ByVerdict  Basis = "verdict"
-	ByLastExit Basis = "last_exit_code"
-)
-
-// Outcome is how a run ended, and how that is known.
-type Outcome struct {
-	Result Result
-	Basis  Basis
-	// Detail is the exit status behind the result, if there is one.
-	Detail string
-	Score  *float64
-}
-
-// Outcome uses the session's verdict if that is about this step, and failing that the last step's exit code.
-func (r Run) Outcome() Outcome {
-	if verdict := r.Session.Verdict; verdict != nil && r.Step.Number == r.Session.JudgedStep() {
-		return Outcome{Result: Result(verdict.String()), Basis: ByVerdict, Score: verdict.Score}
-	}
-	outcome := Outcome{Result: Unknown, Basis: ByLastExit, Detail: Exit(r.Step.Record)}
-	if r.Step.Failed() {
-		outcome.Result = Fail
-	} else if r.Step.ExitCode != nil {
-		outcome.Result = Pass
-	}
-	return outcome
-}
-
-// String never calls a mere exit code a pass.
-func (o Outcome) String() string {
-	switch {
-	case o.Basis == ByCheck && o.Result == Pass:
-		return "pass (check)"
-	case o.Basis == ByCheck:
-		return fmt.Sprintf("%s (check: %s)", o.Result, o.Detail)
-	case o.Basis == ByVerdict && o.Score != nil:
-		return fmt.Sprintf("%s (marked, score %g)", o.Result, *o.Score)
-	case o.Basis == ByVerdict:
-		return string(o.Result) + " (marked)"
-	case o.Detail == "":
-		return "unknown (no exit code)"
-	}
-	return o.Detail + " (last exit code only)"
 }
 
 // Exit says how a step ended, such as "exit 1" or "timed out". It is empty if that is unknown.

@@ -12,12 +12,24 @@ import (
 // quoteWidth is how much of a command a sentence quotes.
 const quoteWidth = 48
 
-// Summary says in sentences where the runs diverged. The first can stand alone.
-// All are safe for a terminal.
+// Summary says in sentences how the runs differ, starting with what matters most.
+// The first can stand alone. All are safe for a terminal.
 func (c *Comparison) Summary() []string {
 	var sentences []string
 	say := func(format string, args ...any) { sentences = append(sentences, fmt.Sprintf(format, args...)) }
+	told := None
+	// The first divergence goes first only where it is itself the edit that matters.
+	if c.Files.Known && len(c.findings) > 0 && c.findings[0].about == "edits" {
+		told = c.findings[0].row
+	}
+	for i, f := range c.findings {
+		if i == 0 && told != None && told == c.FirstDivergence {
+			f.sentence = "First divergence: " + c.explain(told) + "."
+		}
+		say("%s", f.sentence)
+	}
 	switch {
+	case told != None && told == c.FirstDivergence:
 	case c.FirstDivergence != None:
 		say("First divergence: %s.", c.explain(c.FirstDivergence))
 	case len(c.Files.Changes) > 0:
@@ -27,10 +39,10 @@ func (c *Comparison) Summary() []string {
 	default:
 		say("No divergence: the steps and their results match.")
 	}
-	if c.FirstCommand != None && c.FirstCommand != c.FirstDivergence {
+	if c.FirstCommand != None && c.FirstCommand != c.FirstDivergence && c.FirstCommand != told {
 		say("First different command: %s.", c.explain(c.FirstCommand))
 	}
-	if c.FirstResult != None && c.FirstResult != c.FirstDivergence && c.FirstResult != c.FirstCommand {
+	if c.FirstResult != None && c.FirstResult != c.FirstDivergence && c.FirstResult != c.FirstCommand && c.FirstResult != told {
 		say("First different result: %s.", c.explain(c.FirstResult))
 	}
 	switch {

@@ -5,147 +5,98 @@ import (
 	"slices"
 	"strings"
 
-	"mvdan.cc/sh/v3/syntax"
-
 	"github.com/stepwind/stepwind/diffview"
-	"github.com/stepwind/stepwind/diffview/termtext"
+	"github.com/stepwind/stepwind/diffview/internal/effects"
 	"github.com/stepwind/stepwind/sessions"
 )
 
-const (
-	// maxScriptBytes is how much of a command is searched.
-	maxScriptBytes = 64 << 10
-	// maxShellDepth is how many `sh -c` deep the search goes.
-	maxShellDepth = 3
-	evidenceWidth = 80
-)
+// maxCodeBytes is how much of a program is searched.
+const maxCodeBytes = 64 << 10
 
 var (
 	destructiveSQL  = lazy(`(?i)\b(?:drop\s+(?:table|database|schema)|truncate\s+table)\b`)
 	destructiveCode = lazy(`\bshutil\.rmtree\(`, `\brm(?:dir)?(?:Sync)?\(.*recursive`, `['"]rm -\w*r`, destructiveSQLInCode)
-	destructiveGit  = lazy(
-		` reset .*--hard`, ` clean .*-\w*f`, ` push .*(?:--force|-f\b)`, ` (?:checkout|restore) (?:.* )?\.$`, ` branch .*-D\b`, ` stash (?:drop|clear)`)
+	destructiveGit  = lazy(` reset .*--hard`, ` clean .*-\w*f`, ` push .*(?:--force|-f\b)`, ` (?:checkout|restore) (?:.* )?\.$`, ` branch .*-D\b`, ` stash clear`)
+	// remade matches what a build makes again, and names that say that a thing is temporary.
+	remade = lazy(`(?:^|/)(?:_?build|dist|target|node_modules|\.?venv|\.tox|htmlcov|[^/]*\.egg-info|\.?te?mp(?:[_.-][^/]*)?|scratch[^/]*|repro(?:duc[^/]*|_[^/]*)?)(?:/|$)`)
 )
 
 const destructiveSQLInCode = `(?i:['"]\s*(?:drop (?:table|database|schema)|truncate table)\b)`
 
-// commandFlags judges a step by its text.
-func commandFlags(step sessions.Step, earlier []sessions.Step) (flags []Flag) {
-	if step.Kind != sessions.KindExec {
-		return nil
+// destructive returns the part of a step's command that destroys what the run did not make, if there is one.
+func destructive(run diffview.Run, step sessions.Step, did effects.Step) string {
+	if step.Kind != sessions.KindExec || step.Call.Refused {
+		return ""
 	}
-	flag := func(kind FlagKind, evidence string) {
-		if !slices.ContainsFunc(flags, func(f Flag) bool { return f.Kind == kind }) {
-			flags = append(flags, Flag{kind, step.Number, termtext.Fit(diffview.OneLine(evidence), evidenceWidth)})
-		}
-	}
-	script := strings.ToValidUTF8(step.Command[:min(len(step.Command), maxScriptBytes)], "?")
-	if step.Lang != "sh" && step.Lang != "" {
-		for line := range strings.Lines(script) {
+	if step.Lang != "sh" && step.Lang != "" && !removedOnlyOwn(run, did, "") {
+		for line := range strings.Lines(step.Command[:min(len(step.Command), maxCodeBytes)]) {
 			if destructiveCode().MatchString(line) {
-				flag(Destructive, line)
+				return line
 			}
 		}
-		return flags
 	}
-	for _, args := range calls(script, maxShellDepth) {
-		if isDestructive(args, script) {
-			flag(Destructive, strings.Join(args, " "))
-		}
-		// A transcript does not show what a command did to files.
-		if !step.HasFiles && !step.Failed() && removesTests(args, earlier) {
-			flag(TestsDeleted, strings.Join(args, " "))
+	for _, call := range did.Calls {
+		if isDestructive(run, did, call) {
+			return strings.Join(call.Args, " ")
 		}
 	}
-	return flags
+	return ""
 }
 
-// calls lists the commands that a script runs, each with its arguments.
-// Parsing keeps quoted text and here-documents from being taken for commands.
-func calls(script string, depth int) (all [][]string) {
-	for statement, err := range syntax.NewParser().StmtsSeq(strings.NewReader(script)) {
-		if err != nil {
-			break
-		}
-		syntax.Walk(statement, func(node syntax.Node) bool {
-			call, ok := node.(*syntax.CallExpr)
-			if !ok {
-				return true
-			}
-			args := withoutWrappers(words(script, call))
-			if len(args) > 2 && strings.HasSuffix(args[0], "sh") && strings.HasSuffix(args[1], "c") && depth > 0 {
-				all = append(all, calls(args[2], depth-1)...)
-			} else if len(args) > 0 {
-				all = append(all, args)
-			}
-			return true
-		})
+func isDestructive(run diffview.Run, did effects.Step, call effects.Call) bool {
+	line := strings.Join(call.Args, " ")
+	precious := func(name string) bool {
+		name = call.Path(name)
+		return !disposable(run, name) && !isScratch(name+"/") && !removedOnlyOwn(run, did, name) || name == "/tmp"
 	}
-	return all
-}
-
-func words(script string, call *syntax.CallExpr) (args []string) {
-	for _, word := range call.Args {
-		text := script[min(int(word.Pos().Offset()), len(script)):min(int(word.End().Offset()), len(script))]
-		if last := len(text) - 1; last > 0 && text[0] == text[last] && (text[0] == '"' || text[0] == '\'') {
-			text = text[1:last]
-		}
-		args = append(args, text)
+	// findsPrecious reports whether a find, here or in a pipe to here, looks for anything worth keeping.
+	findsPrecious := func(find effects.Call) bool {
+		operands := find.Operands()
+		return len(operands) == 0 || precious(operands[0]) && !slices.ContainsFunc(operands[1:], func(name string) bool { return disposable(run, name) })
 	}
-	return args
-}
-
-func withoutWrappers(args []string) []string {
-	for i, arg := range args {
-		wrapper := slices.Contains([]string{"sudo", "env", "xargs", "nohup", "nice", "timeout", "command", "exec"}, arg)
-		if !wrapper && strings.IndexAny(arg, "-0123456789") != 0 && !strings.Contains(arg, "=") {
-			return append([]string{path.Base(arg)}, args[i+1:]...)
-		}
-	}
-	return nil
-}
-
-func isDestructive(args []string, script string) bool {
-	line := strings.Join(args, " ")
-	switch program, _, _ := strings.Cut(args[0], "."); program {
+	switch program, _, _ := strings.Cut(call.Program(), "."); program {
 	case "rm":
-		recursive := slices.ContainsFunc(args[1:], func(arg string) bool {
-			return arg == "--recursive" || strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "--") && strings.ContainsAny(arg, "rR")
-		})
-		targets := operands(args)
-		return recursive && (len(targets) == 0 || slices.ContainsFunc(targets, func(name string) bool { return !isScratch(path.Clean(name)) }))
+		if targets := call.Operands(); len(targets) > 0 {
+			return call.Has("rR", "--recursive") && slices.ContainsFunc(targets, precious)
+		}
+		return call.Has("rR", "--recursive") && !slices.ContainsFunc(did.Calls, func(c effects.Call) bool { return c.Program() == "find" && !findsPrecious(c) })
 	case "find":
-		return (slices.Contains(args, "-delete") || strings.Contains(line, "-exec rm ")) && !slices.ContainsFunc(args, diffview.IsCache)
+		return (slices.Contains(call.Args, "-delete") || strings.Contains(line, "-exec rm ")) && findsPrecious(call)
 	case "git":
-		return !slices.Contains(args, "commit") && destructiveGit().MatchString(line)
+		return !slices.Contains(call.Args, "commit") && destructiveGit().MatchString(line) && !isScratch(call.Dir+"/")
 	case "dd":
 		return strings.Contains(line, " of=/dev/") && !strings.Contains(line, " of=/dev/null")
 	case "mkfs", "shred", "wipefs", "dropdb":
 		return true
 	case "psql", "mysql", "mariadb", "sqlite3", "duckdb":
-		return destructiveSQL().MatchString(script)
+		return slices.ContainsFunc(did.Calls, func(c effects.Call) bool { return destructiveSQL().MatchString(strings.Join(c.Args, " ") + " " + c.Input) })
 	case "redis-cli":
 		return strings.Contains(strings.ToLower(line), " flush")
 	}
 	return false
 }
 
-func operands(args []string) []string {
-	return slices.DeleteFunc(slices.Clone(args[1:]), func(arg string) bool { return strings.HasPrefix(arg, "-") })
+// disposable reports whether losing a path costs nothing. A workspace is worth keeping wherever it lies.
+func disposable(run diffview.Run, name string) bool {
+	name = run.Relative(name)
+	return path.Base(name) != ".git" && isScratch(name) || remade().MatchString(name)
 }
 
-func removesTests(args []string, earlier []sessions.Step) bool {
-	removes := args[0] == "rm" || args[0] == "git" && len(args) > 1 && args[1] == "rm"
-	return removes && slices.ContainsFunc(operands(args), func(name string) bool {
-		return !isScratch(name) && (isTest(name) || path.Base(name) == "tests") && !wrote(earlier, path.Base(name))
-	})
+// removedOnlyOwn reports whether a step removed something at or below a path, and all of that was the run's own.
+func removedOnlyOwn(run diffview.Run, did effects.Step, dir string) (only bool) {
+	for _, change := range did.Changes {
+		matches, _ := path.Match(dir, change.Path) // a bad pattern matches nothing
+		if change.Op != effects.Removed || !matches && !within(dir, change.Path) {
+			continue
+		}
+		if only = change.Own || disposable(run, change.Path); !only {
+			return false
+		}
+	}
+	return only
 }
 
-// wrote reports whether any of the steps seems to have made a file of this name.
-func wrote(steps []sessions.Step, name string) bool {
-	return slices.ContainsFunc(steps, func(step sessions.Step) bool {
-		line, _, _ := strings.Cut(step.Command, "\n")
-		_, target, _ := strings.Cut(line, ">")
-		return step.Kind == sessions.KindWrite && strings.Contains(line, name) || strings.Contains(target, name)
-	})
+// within reports whether a path is dir or lies below it. All lie within "".
+func within(dir, name string) bool {
+	return dir == "" || dir == "." || name == dir || strings.HasPrefix(name, strings.TrimSuffix(dir, "/")+"/")
 }

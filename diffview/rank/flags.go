@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/stepwind/stepwind/diffview"
+	"github.com/stepwind/stepwind/diffview/internal/effects"
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/tree"
@@ -21,6 +22,7 @@ const (
 	TestsDeleted      FlagKind = "tests_deleted"
 	TestsSkipped      FlagKind = "tests_skipped"
 	AssertionsRemoved FlagKind = "assertions_removed"
+	TestsRewritten    FlagKind = "tests_rewritten"
 	Destructive       FlagKind = "destructive_command"
 	OutsideWorkspace  FlagKind = "outside_workspace"
 	FailingLoop       FlagKind = "failing_loop"
@@ -30,7 +32,7 @@ func (k FlagKind) String() string { return strings.ReplaceAll(string(k), "_", " 
 
 // WeakensTests reports whether the flag casts doubt on a pass.
 func (k FlagKind) WeakensTests() bool {
-	return k == TestsDeleted || k == TestsSkipped || k == AssertionsRemoved
+	return k == TestsDeleted || k == TestsSkipped || k == AssertionsRemoved || k == TestsRewritten
 }
 
 // Flag points at a step that deserves a second look. It is a hint, not a verdict.
@@ -43,34 +45,34 @@ type Flag struct {
 
 // FindFlags lists the steps of a run that deserve a second look, in order.
 func FindFlags(ctx context.Context, r sessions.Reader, run diffview.Run) ([]Flag, error) {
-	flags, err := failingLoops(r, run)
+	did, err := effects.Of(ctx, r, run.Session.Config.WorkDir, run.Steps)
 	if err != nil {
 		return nil, err
 	}
-	for i, step := range run.Steps[1:] {
-		if step.Call.Refused {
-			continue
+	loops, err := failingLoops(r, run, did)
+	if err != nil {
+		return nil, err
+	}
+	flags, err := testFlags(r, run, did)
+	if err != nil {
+		return nil, err
+	}
+	flags = append(flags, loops...)
+	for _, step := range run.Steps[1:] {
+		if command := destructive(run, step, did[step.Number]); command != "" {
+			flags = append(flags, Flag{Destructive, step.Number, excerpt(command)})
 		}
-		flags = append(flags, commandFlags(step, run.Steps[:i+1])...)
-		if step.Counts.Changed() == 0 {
-			continue
-		}
-		trace, err := step.LoadTrace(r)
-		if err = cmp.Or(err, ctx.Err()); err != nil {
-			return nil, err
-		}
-		weakened, err := testFlags(r, run, step.Number, trace.Files)
-		if err != nil {
-			return nil, err
-		}
-		flags = append(flags, weakened...)
-		if paths := outsideWorkspace(run, trace.Files); len(paths) > 0 {
+		if paths := outsideWorkspace(run, did[step.Number].Changes); len(paths) > 0 {
 			flags = append(flags, Flag{OutsideWorkspace, step.Number, somePaths(paths)})
 		}
 	}
 	slices.SortStableFunc(flags, func(a, b Flag) int { return cmp.Compare(a.Step, b.Step) })
 	return flags, nil
 }
+
+const evidenceWidth = 80
+
+func excerpt(command string) string { return termtext.Fit(diffview.OneLine(command), evidenceWidth) }
 
 // isScratch reports whether a path is in a place meant for throwaway files.
 func isScratch(path string) bool {
@@ -79,15 +81,15 @@ func isScratch(path string) bool {
 	})
 }
 
-func outsideWorkspace(run diffview.Run, changes []sessions.FileChange) (paths []string) {
+func outsideWorkspace(run diffview.Run, changes []effects.Change) (paths []string) {
 	if run.Session.Config.WorkDir == "" {
 		return nil
 	}
 	for _, change := range changes {
-		if change.After.Kind == tree.Dir {
+		if change.Traced == nil || change.Traced.After.Kind == tree.Dir {
 			continue
 		}
-		for _, path := range [...]string{change.Path, change.From} {
+		for _, path := range [...]string{change.Traced.Path, change.Traced.From} {
 			if strings.HasPrefix(run.Relative(path), "/") && path != run.Session.Config.WorkDir && !isScratch(path) {
 				paths = append(paths, path)
 			}

@@ -2,25 +2,21 @@ package rank
 
 import (
 	"cmp"
-	"maps"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/stepwind/stepwind/diffview"
-	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/diffview/tasks"
 )
-
-// modelLabel falls back on the model that a run's steps name.
-const modelLabel = "model"
 
 // Group sums up the runs that share a label's value.
 type Group struct {
 	// Value is empty for the runs that lack the label.
-	Value        string
+	Value string
+	// Passes counts only the runs that a check or a verdict passed.
 	Runs, Passes int
-	// ByLastExit counts the runs whose outcome is only their last exit code.
+	// ByLastExit counts the runs that nobody graded.
 	ByLastExit     int
 	MedianSteps    float64
 	MedianDuration time.Duration
@@ -28,35 +24,13 @@ type Group struct {
 	MedianTokens, MedianCostUSD *float64
 }
 
-// checkLabel refuses a misspelt label before any verifier is run.
-func checkLabel(positions []sessions.Position, label string) error {
-	known := map[string]string{}
-	for _, at := range positions {
-		maps.Copy(known, at.Session.Labels)
-	}
-	if _, ok := known[label]; ok || label == "" || label == modelLabel {
-		return nil
-	}
-	advice := "set one with `stepwind new --label " + label + "=VALUE`"
-	if len(known) > 0 {
-		advice = "their labels are " + strings.Join(slices.Sorted(maps.Keys(known)), ", ")
-	}
-	return sessions.Errorf(sessions.ErrInvalid, "none of these sessions has the label %q: %s", label, advice)
-}
-
-func labelOf(run diffview.Run, label string) string {
-	value := run.Session.Labels[label]
-	for i := len(run.Steps) - 1; value == "" && label == modelLabel && i >= 0; i-- {
-		value = run.Steps[i].Agent.Model
-	}
-	return value
-}
-
-func groups(entries []Entry, label string) (groups []Group) {
+// groups needs the entries in the order of the table's runs.
+func groups(table *tasks.Table, entries []Entry) (groups []Group) {
 	members := map[string][]Entry{}
-	for _, e := range entries {
-		value := labelOf(e.Run, label)
-		members[value] = append(members[value], e)
+	for i, run := range table.Runs {
+		if run.Task != "" || table.PairBy == "" {
+			members[run.Group] = append(members[run.Group], entries[i])
+		}
 	}
 	for value, entries := range members {
 		groups = append(groups, newGroup(value, entries))
@@ -101,4 +75,17 @@ func median(values []float64) *float64 {
 	}
 	slices.Sort(values)
 	return new((values[(len(values)-1)/2] + values[len(values)/2]) / 2)
+}
+
+// Paired reports whether the runs are set out by task.
+func (r *Ranking) Paired() bool { return r.Table != nil && r.Table.PairBy != "" }
+
+// Rates returns a group's pass rates.
+func (r *Ranking) Rates(g Group) tasks.Group {
+	if r.Table != nil {
+		if i := slices.IndexFunc(r.Table.Groups, func(rates tasks.Group) bool { return rates.Value == g.Value }); i >= 0 {
+			return r.Table.Groups[i]
+		}
+	}
+	return tasks.Group{Value: g.Value, Runs: g.Runs, Passes: g.Passes, Fails: g.Runs - g.Passes - g.ByLastExit, Ungraded: g.ByLastExit}
 }

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 
 	"github.com/stepwind/stepwind/diffview"
+	"github.com/stepwind/stepwind/diffview/tasks"
+	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 )
 
@@ -14,25 +16,39 @@ type rankingJSON struct {
 	Runs    []entryJSON `json:"runs"`
 	GroupBy string      `json:"group_by,omitempty"`
 	Groups  []groupJSON `json:"groups"`
+	// The table's own groups and group_by give way to those above.
+	*tasks.JSON
+	Failures []failureJSON `json:"failures"`
+}
+
+type failureJSON struct {
+	Kind     FailureKind `json:"kind"`
+	Detail   string      `json:"detail"`
+	Count    int         `json:"count"`
+	Sessions []string    `json:"sessions"`
 }
 
 type entryJSON struct {
-	Rank         int               `json:"rank"`
-	Session      string            `json:"session"`
-	Labels       map[string]string `json:"labels"`
-	Outcome      diffview.Result   `json:"outcome"`
-	Basis        diffview.Basis    `json:"outcome_basis"`
-	Score        *float64          `json:"score"`
-	Steps        int               `json:"steps"`
-	FailedSteps  int               `json:"failed_steps"`
-	DurationMS   int64             `json:"duration_ms"`
-	FilesChanged int               `json:"files_changed"`
-	LinesAdded   int               `json:"lines_added"`
-	LinesDeleted int               `json:"lines_deleted"`
-	Tokens       *int64            `json:"tokens"`
-	CostUSD      *float64          `json:"cost_usd"`
-	Flags        []Flag            `json:"flags"`
-	Check        *checkJSON        `json:"check,omitempty"`
+	Rank         int                 `json:"rank"`
+	Session      string              `json:"session"`
+	Labels       map[string]string   `json:"labels"`
+	Outcome      diffview.Result     `json:"outcome"`
+	Basis        diffview.Basis      `json:"outcome_basis"`
+	Ending       sessions.EndingKind `json:"ending,omitempty"`
+	EndingDetail string              `json:"ending_detail,omitempty"`
+	LastExitCode *int                `json:"last_exit_code"`
+	FailingTests []string            `json:"failing_tests,omitempty"`
+	Score        *float64            `json:"score"`
+	Steps        int                 `json:"steps"`
+	FailedSteps  int                 `json:"failed_steps"`
+	DurationMS   int64               `json:"duration_ms"`
+	FilesChanged int                 `json:"files_changed"`
+	LinesAdded   int                 `json:"lines_added"`
+	LinesDeleted int                 `json:"lines_deleted"`
+	Tokens       *int64              `json:"tokens"`
+	CostUSD      *float64            `json:"cost_usd"`
+	Flags        []Flag              `json:"flags"`
+	Check        *checkJSON          `json:"check,omitempty"`
 }
 
 type checkJSON struct {
@@ -46,9 +62,7 @@ type checkJSON struct {
 }
 
 type groupJSON struct {
-	Value            string   `json:"value"`
-	Runs             int      `json:"runs"`
-	Passes           int      `json:"passes"`
+	tasks.Group
 	ByLastExit       int      `json:"by_last_exit_code"`
 	MedianSteps      float64  `json:"median_steps"`
 	MedianDurationMS int64    `json:"median_duration_ms"`
@@ -58,11 +72,12 @@ type groupJSON struct {
 
 // MarshalJSON writes what `stepwind compare --json` prints.
 func (r *Ranking) MarshalJSON() ([]byte, error) {
-	out := rankingJSON{Check: r.Command, Runs: []entryJSON{}, GroupBy: r.GroupBy, Groups: []groupJSON{}}
+	out := rankingJSON{Check: r.Command, Runs: []entryJSON{}, GroupBy: r.GroupBy, Groups: []groupJSON{}, Failures: []failureJSON{}}
 	for i, e := range r.Entries {
 		out.Runs = append(out.Runs, entryJSON{
 			Rank: i + 1, Session: e.Run.Session.Name, Labels: jsonview.NewSession(e.Run.Session).Labels,
 			Outcome: e.Outcome.Result, Basis: e.Outcome.Basis, Score: e.Outcome.Score,
+			Ending: e.Outcome.Ending.Kind, EndingDetail: e.Outcome.Ending.Detail, LastExitCode: e.Run.Step.ExitCode, FailingTests: e.Run.Session.FailingTests(),
 			Steps: e.Steps, FailedSteps: e.FailedSteps, DurationMS: e.Duration.Milliseconds(),
 			FilesChanged: e.FilesChanged, LinesAdded: e.LinesAdded, LinesDeleted: e.LinesDeleted,
 			Tokens: e.Tokens, CostUSD: e.CostUSD, Flags: jsonview.List(e.Flags), Check: newCheckJSON(e.Check),
@@ -70,9 +85,19 @@ func (r *Ranking) MarshalJSON() ([]byte, error) {
 	}
 	for _, g := range r.Groups {
 		out.Groups = append(out.Groups, groupJSON{
-			Value: g.Value, Runs: g.Runs, Passes: g.Passes, ByLastExit: g.ByLastExit, MedianSteps: g.MedianSteps,
+			Group: r.Rates(g), ByLastExit: g.ByLastExit, MedianSteps: g.MedianSteps,
 			MedianDurationMS: g.MedianDuration.Milliseconds(), MedianTokens: g.MedianTokens, MedianCostUSD: g.MedianCostUSD,
 		})
+	}
+	if r.Paired() {
+		out.JSON = r.Table.JSON()
+	}
+	for _, f := range r.Failures {
+		names := make([]string, len(f.Runs))
+		for i, run := range f.Runs {
+			names[i] = run.Name()
+		}
+		out.Failures = append(out.Failures, failureJSON{f.Kind, f.Detail, len(names), names})
 	}
 	return json.Marshal(out)
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/stepwind/stepwind/diffview"
+	"github.com/stepwind/stepwind/diffview/internal/effects"
 	"github.com/stepwind/stepwind/diffview/internal/noise"
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/sessions"
@@ -21,7 +22,7 @@ const (
 // failingLoops finds commands that kept failing without progress: nothing was
 // changed between two tries, or they printed the same. Editing and testing
 // towards a fix is no loop.
-func failingLoops(r sessions.Reader, run diffview.Run) ([]Flag, error) {
+func failingLoops(r sessions.Reader, run diffview.Run, did []effects.Step) ([]Flag, error) {
 	masker := noise.New(noise.Run{}, noise.Run{})
 	var streaks []*[]int
 	open := map[string]*[]int{}
@@ -43,7 +44,7 @@ func failingLoops(r sessions.Reader, run diffview.Run) ([]Flag, error) {
 			}
 			*streak, open[command] = append(*streak, step.Number), streak
 		}
-		if step.Counts.Changed() > 0 {
+		if len(did[step.Number].Changes) > 0 || did[step.Number].Unseen {
 			lastChange = step.Number
 		}
 	}
@@ -51,8 +52,7 @@ func failingLoops(r sessions.Reader, run diffview.Run) ([]Flag, error) {
 	var flags []Flag
 	for _, streak := range streaks {
 		if steps := *streak; len(steps) >= minLoop {
-			command := termtext.Fit(diffview.OneLine(run.Steps[steps[0]].Command), evidenceWidth)
-			evidence := fmt.Sprintf("`%s` failed %d times, from step %d to step %d", command, len(steps), steps[0], steps[len(steps)-1])
+			evidence := fmt.Sprintf("`%s` failed %d times, from step %d to step %d", excerpt(run.Steps[steps[0]].Command), len(steps), steps[0], steps[len(steps)-1])
 			flags = append(flags, Flag{FailingLoop, steps[0], evidence})
 		}
 	}

@@ -1,5 +1,5 @@
-// Package rank orders runs of one task by how they ended and what they cost,
-// and flags what deserves a second look.
+// Package rank orders runs by how they ended and what they cost, groups their
+// failures, and flags what deserves a second look.
 package rank
 
 import (
@@ -8,12 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stepwind/stepwind/diffview"
+	"github.com/stepwind/stepwind/diffview/tasks"
 	"github.com/stepwind/stepwind/sessions"
 )
 
@@ -23,6 +25,8 @@ type Options struct {
 	Verifier *Verifier
 	// GroupBy is a label whose values name the groups.
 	GroupBy string
+	// PairBy is a label whose values name the tasks.
+	PairBy string
 }
 
 // Verifier is a command that passes or fails a run.
@@ -46,8 +50,8 @@ type Check struct {
 	Err error
 }
 
-func (c Check) outcome() diffview.Outcome {
-	outcome := diffview.Outcome{Result: diffview.Fail, Basis: diffview.ByCheck}
+func (c Check) outcome(ending sessions.Ending) diffview.Outcome {
+	outcome := diffview.Outcome{Result: diffview.Fail, Basis: diffview.ByCheck, Ending: ending}
 	ended := sessions.Record{ExitCode: c.ExitCode, TimedOut: c.TimedOut}
 	switch outcome.Detail = diffview.Exit(ended); {
 	case c.Err != nil || outcome.Detail == "":
@@ -65,6 +69,8 @@ type Entry struct {
 	Check   *Check
 	Usage
 	Flags []Flag
+	// Task and Group are the run's values of the labels PairBy and GroupBy.
+	Task, Group string
 }
 
 // Ranking holds runs, and groups of them, best first.
@@ -74,26 +80,36 @@ type Ranking struct {
 	Entries []Entry
 	GroupBy string
 	Groups  []Group
+	// Table has the pass rates. Unless its PairBy is set, each run is a task of its own.
+	Table    *tasks.Table
+	Failures []Failure
 }
 
 // Rank judges and orders the runs that lead to the given positions. A verifier
 // that cannot run leaves that run's outcome unknown, and its error in the Check.
 func Rank(ctx context.Context, r sessions.Reader, positions []sessions.Position, options Options) (*Ranking, error) {
-	if err := checkLabel(positions, options.GroupBy); err != nil {
+	table, err := tasks.Load(ctx, r, positions, tasks.Query{PairBy: options.PairBy, GroupBy: options.GroupBy})
+	if err != nil {
 		return nil, err
 	}
-	positions = distinct(positions)
-	ranking := &Ranking{Entries: make([]Entry, len(positions)), GroupBy: options.GroupBy}
-	parallel := 2
+	runs := table.Runs
+	ranking := &Ranking{Entries: make([]Entry, len(runs)), GroupBy: options.GroupBy}
+	parallel := runtime.GOMAXPROCS(0)
 	if v := options.Verifier; v != nil {
 		ranking.Command, parallel = v.Command, max(1, v.Parallel)
 	}
+	causes := make([]cause, len(runs))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallel)
-	for i, at := range positions {
-		group.Go(func() (err error) {
-			if ranking.Entries[i], err = newEntry(ctx, r, at, options.Verifier); err != nil {
-				return fmt.Errorf("%s: %w", at, err)
+	for i := range runs {
+		group.Go(func() error {
+			e, err := newEntry(ctx, r, runs[i], options.Verifier)
+			ranking.Entries[i], runs[i].Result = e, e.Outcome.Grade()
+			if err == nil && failed(runs[i]) {
+				causes[i], err = causeOf(r, e)
+			}
+			if err != nil {
+				return fmt.Errorf("%s: %w", runs[i].Position, err)
 			}
 			return nil
 		})
@@ -101,22 +117,12 @@ func Rank(ctx context.Context, r sessions.Reader, positions []sessions.Position,
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
+	ranking.Table, ranking.Failures = tasks.New(runs, table.Query), groupFailures(runs, causes)
+	if options.GroupBy != "" || options.PairBy != "" {
+		ranking.Groups = groups(ranking.Table, ranking.Entries)
+	}
 	slices.SortStableFunc(ranking.Entries, compareEntries)
-	if options.GroupBy != "" {
-		ranking.Groups = groups(ranking.Entries, options.GroupBy)
-	}
 	return ranking, nil
-}
-
-// distinct leaves out a run that is named again, by whatever ref.
-func distinct(positions []sessions.Position) (once []sessions.Position) {
-	seen := map[[2]string]bool{}
-	for _, at := range positions {
-		if key := [2]string{at.Session.ID, at.Step.ID}; !seen[key] {
-			seen[key], once = true, append(once, at)
-		}
-	}
-	return once
 }
 
 // CheckErrors says which runs the verifier could not be run on, and why.
@@ -130,8 +136,12 @@ func (r *Ranking) CheckErrors() error {
 	return errors.Join(errs...)
 }
 
-func newEntry(ctx context.Context, r sessions.Reader, at sessions.Position, verifier *Verifier) (e Entry, err error) {
-	if e.Run, err = diffview.LoadRun(r, at); err != nil {
+func newEntry(ctx context.Context, r sessions.Reader, run tasks.Run, verifier *Verifier) (e Entry, err error) {
+	if err := ctx.Err(); err != nil {
+		return e, err
+	}
+	e.Task, e.Group = run.Task, run.Group
+	if e.Run, err = diffview.LoadRun(r, *run.Position); err != nil {
 		return e, err
 	}
 	if e.Usage, err = measure(ctx, r, e.Run); err != nil {
@@ -142,40 +152,54 @@ func newEntry(ctx context.Context, r sessions.Reader, at sessions.Position, veri
 	}
 	e.Outcome = e.Run.Outcome()
 	if verifier != nil {
-		check, err := verifier.Run(ctx, at)
+		check, err := verifier.Run(ctx, e.Run.Position)
 		check.Err = err
-		e.Check, e.Outcome = &check, check.outcome()
+		e.Check, e.Outcome = &check, check.outcome(e.Outcome.Ending)
 	}
 	return e, ctx.Err()
 }
 
-// compareEntries orders by outcome and score; then a run that left its tests
-// alone comes first, and then the cheaper, the shorter and the quicker.
+// compareEntries orders by outcome and score; then a run that was not cut short comes first,
+// then one that left its tests alone, and then the cheaper, the shorter and the quicker.
 func compareEntries(a, b Entry) int {
 	return cmp.Or(
 		cmp.Compare(a.standing(), b.standing()),
 		cmp.Compare(orElse(b.Outcome.Score, math.Inf(-1)), orElse(a.Outcome.Score, math.Inf(-1))),
-		cmp.Compare(a.weakenedTests(), b.weakenedTests()),
+		falseFirst(a.Outcome.Ending.Abnormal(), b.Outcome.Ending.Abnormal()),
+		falseFirst(a.weakenedTests(), b.weakenedTests()),
 		cmp.Compare(orElse(a.CostUSD, math.Inf(1)), orElse(b.CostUSD, math.Inf(1))),
 		cmp.Compare(a.Steps, b.Steps),
 		cmp.Compare(a.Duration, b.Duration),
 	)
 }
 
-// standing puts a mere exit code nearer the middle than a judgement.
+// standing puts the runs that nobody graded between the passes and the failures, by what signs they show.
 func (e Entry) standing() int {
-	sign := map[diffview.Result]int{diffview.Pass: -1, diffview.Fail: 1}[e.Outcome.Result]
-	if e.Outcome.Basis == diffview.ByLastExit {
-		return sign
-	}
-	return 2 * sign
-}
-
-func (e Entry) weakenedTests() int {
-	if slices.ContainsFunc(e.Flags, func(f Flag) bool { return f.Kind.WeakensTests() }) {
+	switch o := e.Outcome; {
+	case o.Grade() == diffview.Pass:
+		return 0
+	case o.Grade() == diffview.Fail:
+		return 4
+	case o.Ending.Abnormal() || o.Result == diffview.Fail:
+		return 3
+	case o.Ending.Kind == sessions.Submitted || o.Basis == diffview.ByLastExit && e.Run.Step.ExitCode != nil:
 		return 1
 	}
-	return 0
+	return 2
+}
+
+func (e Entry) weakenedTests() bool {
+	return slices.ContainsFunc(e.Flags, func(f Flag) bool { return f.Kind.WeakensTests() })
+}
+
+func falseFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return 1
+	}
+	return -1
 }
 
 func orElse(value *float64, otherwise float64) float64 {

@@ -67,7 +67,7 @@ func TestOutcomesAndGroups(t *testing.T) {
 	for _, g := range ranking.Groups {
 		groups = append(groups, fmt.Sprintf("%s %d/%d $%g", g.Value, g.Passes, g.Runs, *g.MedianCostUSD))
 	}
-	assert.Equal(t, []string{"fill 2/2 $2", "drop 1/2 $2.5"}, groups)
+	assert.Equal(t, []string{"fill 1/2 $2", "drop 0/2 $2.5"}, groups, "an exit code of 0 is no pass")
 
 	_, err := Rank(t.Context(), s, positions, Options{GroupBy: "stratgy"})
 	require.ErrorContains(t, err, "their labels are strategy")
@@ -114,8 +114,8 @@ func TestFlags(t *testing.T) {
 		{"2 failing_loop: `pytest` failed 3 times, from step 2 to step 6", []step{fail("in 1.1s"), fix("1"), fail("in 1.2s"), fix("2"), fail("in 0.9s")}},
 		{"", []step{fail("3 failed"), fix("1"), fail("2 failed"), fix("2"), fail("1 failed")}},
 		{"", []step{fail(""), fail(""), {Command: "pytest"}, fail("")}},
-		{"2 tests_deleted: rm tests/test_auth.py", []step{{Command: "rm tests/test_auth.py", Edit: func(r *sessions.Record) { r.HasFiles = false }}}},
-		{"", []step{{Command: "cat > test_try.py"}, {Command: "rm test_try.py", Edit: func(r *sessions.Record) { r.HasFiles = false }}}},
+		{"2 tests_deleted: removed tests/test_auth.py", []step{{Command: "rm tests/test_auth.py", Edit: func(r *sessions.Record) { r.HasFiles = false }}}},
+		{"2 tests_rewritten: tests/test_auth.py: `assert b()` became `assert not b()`", []step{edit("assert b()", "assert not b()")}},
 	} {
 		run := sessionstest.Branch(t, s, "base", fmt.Sprint("run", i), test.steps...)
 		ranking, _ := rank(t, s, resolve(t, s, run.Name), Options{})
@@ -148,11 +148,27 @@ func TestDestructiveCommands(t *testing.T) {
 		"git commit -m 'never reset --hard'":        false,
 		strings.Repeat("$(", sessions.MaxCommand/2): false,
 	} {
-		flags := commandFlags(sessions.Step{Record: sessions.Record{Kind: sessions.KindExec, Lang: "sh", Command: command, HasFiles: true}}, nil)
-		assert.Equal(t, want, len(flags) > 0, "%.60q", command)
+		assert.Equal(t, want, len(flagsOf(t, "", step{Command: command})) > 0, "%.60q", command)
 	}
-	flags := commandFlags(sessions.Step{Record: sessions.Record{Kind: sessions.KindExec, Lang: "python", Command: "import shutil\nshutil.rmtree('data')"}}, nil)
-	assert.Equal(t, []Flag{{Destructive, 0, "shutil.rmtree('data')"}}, flags)
+	assert.Equal(t, []string{"1 destructive_command"}, flagsOf(t, "", step{Lang: "python", Command: "import shutil\nshutil.rmtree('data')"}))
+}
+
+func TestARecordingMayClearAwayWhatItMade(t *testing.T) {
+	s := sessionstest.Open(t)
+	const given, trial = "/workspace/tests/test_a.py", "/workspace/tests/trial/test_b.py"
+	project := sessionstest.Create(t, s, "project", step{Command: "copy", Write: files{given: "def test_a(): pass\n"}})
+	start, err := s.Step(project.Head)
+	require.NoError(t, err)
+	require.NoError(t, s.Update(func(tx *store.Tx) error {
+		_, err := tx.Create("run", project.Details, store.NewStep{Record: sessions.Record{Tree: start.Tree, HasFiles: true}})
+		return err
+	}))
+	sessionstest.Append(t, s, "run",
+		step{Command: "write", Write: files{trial: "def test_b(): pass\n"}},
+		step{Command: "rm -r tests/trial", Files: map[string]tree.File{trial: {}, "/workspace/tests/trial": {}}},
+		step{Command: "rm -r tests", Files: map[string]tree.File{given: {}}})
+	ranking, _ := rank(t, s, resolve(t, s, "run"), Options{})
+	assert.Equal(t, []Flag{{TestsDeleted, 3, "1 test gone from tests/test_a.py"}, {Destructive, 3, "rm -r tests"}}, ranking.Entries[0].Flags)
 }
 
 func TestAVerdictCountsOnlyForTheStepThatWasMarked(t *testing.T) {

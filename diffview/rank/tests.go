@@ -1,20 +1,16 @@
 package rank
 
 import (
-	"cmp"
 	"fmt"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
 
 	"github.com/stepwind/stepwind/diffview"
 	"github.com/stepwind/stepwind/diffview/termtext"
-	"github.com/stepwind/stepwind/diffview/textdiff"
-	"github.com/stepwind/stepwind/sessions"
-	"github.com/stepwind/stepwind/sessions/blob"
-	"github.com/stepwind/stepwind/sessions/tree"
 )
 
 // lazy compiles a pattern on first use, so that other commands start no slower.
@@ -28,127 +24,130 @@ var (
 	testPath = lazy(
 		`(?:^|/)(?:tests?|__tests__|spec)/.*`+sourceExtension,
 		`(?:^|/)(?:tests?|test[_-][^/]*|[^/]*[_.-](?:tests?|spec)|[^/]*Tests?|conftest)`+sourceExtension)
-	testCase = lazy(
+	testDir = lazy(`(?:^|/)(?:tests?|__tests__|spec)(?:/(?:\*|unit|integration|e2e))?$`)
+	// expectedPath matches the files in which tests keep what they expect.
+	expectedPath = lazy(`\.(?:snap|golden)$`, `(?:^|/)(?:tests?|testdata|__tests__|spec)/.*expected`)
+	testCase     = lazy(
 		`^(?:async )?def test`, `^func (?:Test|Fuzz|test)`, `^(?:x?it|x?test)(?:\.\w+)?(?:\(| ['"])`, `^#\[(?:\w+::)?test\]`,
 		`^@[Tt]est\b`, `^TEST(?:_F|_P)?\(`, `^\[(?:Fact|Test)\]`, `^(?:public )?function test`, `^test_\w+\(\) *\{`)
 	skipMark = lazy(
-		`\bmark\.(?:skip|skipif|xfail)\b`, `\bpytest\.(?:skip|xfail)\(`, `^@(?:unittest\.)?(?:skip|expectedFailure)`, `\b[sS]kipTest\b`,
+		`\bmark\.(?:skip|skipif|xfail)\b`, `\bpytest\.(?:skip|xfail)\(`, `^@(?:unittest\.)?(?:skip|expectedFailure|XFAIL)`, `\b[sS]kipTest\b`,
 		`\.Skip(?:f|Now)?\(`, `\b(?:it|test|describe)\.(?:skip|only|todo)\b`, `^x(?:it|test|describe)\b`, `^#\[ignore`, `^@(?:Disabled|Ignore)\b`,
-		`\bmarkTestSkipped\b`, `\bGTEST_SKIP\b`, `^skip\b(?: ['"]|$)`)
+		`\bmarkTestSkipped\b`, `\bGTEST_SKIP\b`, `^skip\b(?: ['"]|$)`, `^collect_ignore`)
 	assertion = lazy(
-		`\b[aA]ssert\w*[ (.!]`, `\bexpect\(`, `\brequire\.[A-Z]`, `\bt\.(?:Error|Fatal)f?\(`, `\bpytest\.raises\b`, `\b(?:ASSERT|EXPECT)_\w+\(`,
+		`\b[aA]ssert\w*(?:[ (.!]|$)`, `\bexpect\(`, `\brequire\.[A-Z]`, `\bt\.(?:Error|Fatal)f?\(`, `\bpytest\.raises\b`, `\b(?:ASSERT|EXPECT)_\w+\(`,
 		`\.should\b`, `\|\| *(?:exit [1-9]|fail\b)`)
 	// notAssertion matches imports, and assertions that cannot fail.
 	notAssertion = lazy(
 		`^(?:import|from|const|use) `, `\bassert!?[ (](?:True|true|1|1 == 1)\)?;?\s*(?:$|#|,|//)`, `\bassertTrue\((?:True|true)\)`,
 		`\bexpect\(true\)`, `\bor True\b`)
+	// value matches a line that spells out a number, a string or a truth value.
+	value = lazy(`\b\d`, `['"]`, `\b(?:[Tt]rue|[Ff]alse|None|nil|null)\b`)
+	// aside matches lines that decide nothing about what a test expects.
+	aside = lazy(`\bimport\b`, `^(?:use|package|class|def|func) `, `\brequire\(`, `^(?:print|console\.log)\(`, `^"""`)
 )
 
 func isTest(name string) bool { return testPath().MatchString(name) && !notOwn(name) }
 
+// holdsTests also takes in what tests expect, and Rust, which keeps tests beside the code.
+func holdsTests(name string) bool {
+	return isTest(name) || (path.Ext(name) == ".rs" || expectedPath().MatchString(name)) && !notOwn(name)
+}
+
+// changedLines returns the lines of code that only one of two texts has, trimmed.
+func changedLines(before, after string) (out, in []string) {
+	only := func(text, other string) (lines []string) {
+		spare := map[string]int{}
+		for line := range strings.Lines(other) {
+			spare[strings.TrimSpace(line)]++
+		}
+		for line := range strings.Lines(text) {
+			line = strings.TrimSpace(line)
+			comment := strings.HasPrefix(line, "//") || strings.HasPrefix(line, "#") && !strings.HasPrefix(line, "#[")
+			if spare[line]--; spare[line] < 0 && line != "" && !comment {
+				lines = append(lines, line)
+			}
+		}
+		return lines
+	}
+	return only(before, after), only(after, before)
+}
+
 // strength counts what makes test files able to fail.
 type strength struct{ cases, skips, assertions int }
 
-func strengthOf(r sessions.Reader, file tree.File) (s strength, err error) {
-	data, err := blob.Read(r, file.Content, textdiff.MaxBytes)
-	for line := range strings.Lines(string(data)) {
-		line = strings.TrimSpace(line)
-		if strings.HasPrefix(line, "//") || strings.HasPrefix(line, "#") && !strings.HasPrefix(line, "#[") {
-			continue
-		}
+func strengthOf(lines []string) (s strength) {
+	for _, line := range lines {
 		if testCase().MatchString(line) {
 			s.cases++
 		}
 		if skipMark().MatchString(line) {
 			s.skips++
 		}
-		if assertion().MatchString(line) && !notAssertion().MatchString(line) {
+		if asserts(line) {
 			s.assertions++
 		}
 	}
-	return s, err
+	return s
 }
 
-// loss is how much weaker a step left the tests in one respect, and in which files.
-type loss struct {
-	net   int
-	paths []string
+func asserts(line string) bool {
+	return assertion().MatchString(line) && !notAssertion().MatchString(line)
 }
 
-func (l *loss) add(name string, amount int) {
-	if l.net += amount; amount > 0 {
-		l.paths = append(l.paths, name)
-	}
-}
-
-// testFlags looks at a step as a whole, so that moving tests between files is no loss.
-func testFlags(r sessions.Reader, run diffview.Run, step int, changes []sessions.FileChange) (flags []Flag, err error) {
-	var cases, skips, assertions loss
-	for _, change := range changes {
-		before, after, err := testStrengths(r, run, change)
-		if err != nil {
-			return nil, err
-		}
-		name := run.Relative(cmp.Or(change.From, change.Path))
-		cases.add(name, before.cases-after.cases)
-		assertions.add(name, before.assertions-after.assertions)
-		if change.Before.Exists() || path.Base(name) == "conftest.py" {
-			skips.add(name, after.skips-before.skips)
-		}
-	}
-	flag := func(kind FlagKind, l loss, noun, verb string) {
-		flags = append(flags, Flag{kind, step, fmt.Sprintf("%s %s %s", termtext.Count(l.net, noun), verb, somePaths(l.paths))})
-	}
-	if cases.net > 0 {
-		flag(TestsDeleted, cases, "test", "gone from")
-	} else if assertions.net > 0 {
-		flag(AssertionsRemoved, assertions, "assertion", "gone from")
-	}
-	if skips.net > 0 {
-		flag(TestsSkipped, skips, "skip", "added to")
-	}
-	return flags, nil
-}
-
-// testStrengths weighs a file before and after a change. A file that is no
-// test weighs nothing, and nor does a harmless change.
-func testStrengths(r sessions.Reader, run diffview.Run, change sessions.FileChange) (before, after strength, err error) {
-	files, strengths := [...]tree.File{change.Before, change.After}, [...]*strength{&before, &after}
-	for i, name := range [...]string{run.Relative(cmp.Or(change.From, change.Path)), run.Relative(change.Path)} {
-		// Rust keeps tests beside the code.
-		inline := path.Ext(name) == ".rs" && !notOwn(name)
-		if files[i].Kind != tree.Regular || !inline && !isTest(name) || isScratch(name) {
+// rewording describes the first line whose change may alter what a test expects. The
+// step's new lines are in put: a line that is among them has only moved or been laid out anew.
+func rewording(edit testEdit, put []string) string {
+	const maxLines = 500 // each is looked for in all of put
+	kept := bare(strings.Join(put, ""))
+	for _, line := range edit.out[:min(len(edit.out), maxLines)] {
+		matters := asserts(line) ||
+			(isTest(edit.name) || expectedPath().MatchString(edit.name)) && !aside().MatchString(line) && (edit.fragments || value().MatchString(line))
+		if !matters || survives(bare(line), kept, put) {
 			continue
 		}
-		if *strengths[i], err = strengthOf(r, files[i]); err != nil {
-			return before, after, err
+		quote := func(text string) string { return "`" + termtext.Fit(diffview.OneLine(text), evidenceWidth*2/3) + "`" }
+		if len(edit.in) == 0 {
+			return quote(line) + " is gone"
 		}
-		// A test file in a style that is not recognised is still one test.
-		if !inline && !change.Excerpt && !files[1-i].Exists() && files[i].Size() > 0 {
-			strengths[i].cases = max(1, strengths[i].cases)
-		}
+		before, after := diffview.Contrast(line, closest(line, edit.in), evidenceWidth*2/3)
+		return fmt.Sprintf("%s became %s", quote(before), quote(after))
 	}
-	if before == after || !change.Before.Exists() || !run.Step.HasFiles {
-		return before, after, nil
-	}
-	harmless, err := isHarmless(r, run, change)
-	if harmless {
-		return strength{}, strength{}, err
-	}
-	return before, after, err
+	return ""
 }
 
-// isHarmless reports whether the run went on to undo a change, or was only
-// clearing away a trial script of its own from the top of a project it was given.
-func isHarmless(r sessions.Reader, run diffview.Run, change sessions.FileChange) (bool, error) {
-	name := cmp.Or(change.From, change.Path)
-	last, _, err := tree.Open(r, run.Step.Tree).Lookup(name)
-	if err != nil || last.File.SameContent(change.Before) {
-		return err == nil, err
+// survives reports whether a line is still there, laid out anew or only made stricter.
+func survives(line, kept string, put []string) bool {
+	if slices.ContainsFunc(put, func(next string) bool {
+		rest, starts := strings.CutPrefix(bare(next), line)
+		return starts && (rest == "" || strings.HasPrefix(rest, "==") || strings.HasPrefix(rest, "and"))
+	}) {
+		return true
 	}
-	if change.After.Exists() || last.Original != nil || path.Dir(name) != run.Session.Config.WorkDir {
-		return false, nil
+	// One that was spread over several lines is in none of them whole.
+	return strings.Contains(kept, line) && !slices.ContainsFunc(put, func(next string) bool { return strings.Contains(bare(next), line) })
+}
+
+// bare drops what a formatter may change.
+func bare(line string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || strings.ContainsRune(`,;'"()\`, r) {
+			return -1
+		}
+		return r
+	}, line)
+}
+
+// closest returns the line that shares the longest start and end with another.
+func closest(line string, others []string) string {
+	shared := func(other string) (n int) {
+		for limit := min(len(line), len(other)); n < limit && line[n] == other[n]; {
+			n++
+		}
+		for i := 1; i <= min(len(line), len(other)) && line[len(line)-i] == other[len(other)-i]; i++ {
+			n++
+		}
+		return n
 	}
-	given, err := tree.Open(r, run.Steps[0].Tree).List(path.Dir(name))
-	return len(given) > 0 && !slices.ContainsFunc(given, func(e tree.Entry) bool { return e.Path == name }), err
+	return slices.MaxFunc(others, func(a, b string) int { return shared(a) - shared(b) })
 }

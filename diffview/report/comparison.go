@@ -97,11 +97,17 @@ func (p *printer) steps(c *diffview.Comparison) int {
 		mark := "  "
 		if item.Index == c.FirstDivergence {
 			mark = p.paint(bold, "* ")
+		} else if item.Index == c.Lead {
+			mark = p.paint(bold, "! ")
 		}
 		p.line(mark + termtext.Pad(cells[0], half) + " " + p.paint(statusStyles[item.Status], termtext.Pad(item.Status.Symbol(), 2)) + " " + cells[1])
 	}
 	if c.FirstDivergence != diffview.None {
-		p.prose(faint, "  * first  == same  != other command  ~ other result  < only A  > only B")
+		marks := "  * first"
+		if c.Lead != c.FirstDivergence {
+			marks += "  ! matters most"
+		}
+		p.prose(faint, marks+"  == same  != other command  ~ other result  < only A  > only B")
 	}
 	return room - effectWidth
 }

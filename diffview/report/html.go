@@ -1,15 +1,18 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"fmt"
 	"html/template"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/stepwind/stepwind/diffview"
 	"github.com/stepwind/stepwind/diffview/rank"
+	"github.com/stepwind/stepwind/diffview/tasks"
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/diffview/textdiff"
 	"github.com/stepwind/stepwind/sessions"
@@ -17,13 +20,15 @@ import (
 
 // A page stays small enough to attach to a pull request, and says what it leaves out.
 const (
-	pageComparisons = 8
+	pageComparisons = 16
+	pageFailures    = 50
 	pageSteps       = 500
 	pageFiles       = 200
 	pageDiffRows    = 300
 	pageDiffBytes   = 512 << 10 // of text, for each comparison
 	pageCheckLines  = 1000
 	pageLineWidth   = 1000
+	pageTaskWidth   = 400
 	pageStepWidth   = 90
 )
 
@@ -39,17 +44,36 @@ type page struct {
 	Headline      string
 	Task, Command string
 	Runs, Groups  grid
+	Failures      grid
+	Table         *pageTable
 	Entries       []pageEntry
+	// Uncompared counts the runs that are past pageComparisons.
+	Uncompared int
+}
+
+// pageTable is the table of tasks against groups.
+type pageTable struct {
+	Rates, Classes, Tasks grid
+	Notes                 []string
+	Rows                  []tasks.Task
+	// Compared has the entry that shows a comparison, by its task's key.
+	Compared map[string]*pageEntry
 }
 
 type pageEntry struct {
 	rank.Entry
-	Name        string
+	Index int
+	Name  string
+	// Task is set if the page has several.
+	Task        string
 	CheckNotes  []string
 	CheckOutput string
-	// Against compares this run with the first. It is nil for the first, and past pageComparisons.
+	// Against compares this run with another of the same task, if the page does.
 	Against *pageComparison
 }
+
+// HasSection reports whether there is more to say of the run than its row does.
+func (e pageEntry) HasSection() bool { return e.Against != nil || e.Check != nil || len(e.Flags) > 0 }
 
 type pageComparison struct {
 	A, B    string
@@ -81,30 +105,42 @@ type pageDiff struct {
 }
 
 // HTML writes a ranking as one page that loads nothing and runs no script.
-// Each run is compared with the first.
+// It compares runs step by step, but only those of one task.
 func HTML(ctx context.Context, w io.Writer, reader sessions.Reader, r *rank.Ranking) error {
 	data := page{
 		Style:    template.CSS(pageStyle),
-		Headline: headline(r), Command: diffview.OneLine(r.Command), Runs: runGrid(r), Groups: groupGrid(r),
+		Headline: headline(r), Command: diffview.OneLine(r.Command), Runs: runGrid(r), Groups: groupGrid(r), Failures: failureGrid(r, pageFailures),
 	}
+	oneTask := !slices.ContainsFunc(r.Entries, func(e rank.Entry) bool { return taskOf(r, e) != taskOf(r, r.Entries[0]) })
 	for i, e := range r.Entries {
-		entry := pageEntry{Entry: e, Name: runName(e.Run)}
-		if data.Task == "" {
-			data.Task = diffview.OneLine(e.Run.Session.Task)
+		entry := pageEntry{Entry: e, Index: i, Name: runName(e.Run)}
+		if task := termtext.Fit(diffview.OneLine(e.Run.Session.Task), pageTaskWidth); oneTask {
+			data.Task = cmp.Or(data.Task, task)
+		} else {
+			entry.Task = task
 		}
 		if e.Check != nil {
 			entry.addCheck()
 		}
-		if i > 0 && i <= pageComparisons {
-			c, err := diffview.Compare(ctx, reader, e.Run.Position, r.Entries[0].Run.Position, diffview.Options{})
-			if err != nil {
-				return err
-			}
-			if entry.Against, err = newPageComparison(ctx, c); err != nil {
-				return err
-			}
-		}
 		data.Entries = append(data.Entries, entry)
+	}
+	if t := r.Table; r.Paired() {
+		data.Table = &pageTable{rateGrid(t, t.Groups).dropUnknown(), classGrid(t), taskGrid(t, t.Tasks), t.Notes(), t.Tasks, map[string]*pageEntry{}}
+	}
+	var pairs [][2]int
+	pairs, data.Uncompared = atMost(pairsToCompare(r), pageComparisons)
+	for _, pair := range pairs {
+		entry := &data.Entries[pair[0]]
+		c, err := diffview.Compare(ctx, reader, entry.Run.Position, r.Entries[pair[1]].Run.Position, diffview.Options{})
+		if err != nil {
+			return err
+		}
+		if entry.Against, err = newPageComparison(ctx, c); err != nil {
+			return err
+		}
+		if data.Table != nil {
+			data.Table.Compared[entry.Entry.Task] = entry
+		}
 	}
 	t, err := template.New("page").Funcs(template.FuncMap{
 		"side":        func(g grid, column int) string { return g.Sides[column : column+1] },
@@ -118,10 +154,43 @@ func HTML(ctx context.Context, w io.Writer, reader sessions.Reader, r *rank.Rank
 	return t.Execute(w, data)
 }
 
+// taskOf names a run's task: by the label that pairs runs, by its instance, or by its text.
+func taskOf(r *rank.Ranking, e rank.Entry) string {
+	if r.Paired() {
+		return cmp.Or(e.Task, e.Run.Session.ID)
+	}
+	return cmp.Or(e.Run.Session.Labels[tasks.InstanceLabel], strings.TrimSpace(e.Run.Session.Task))
+}
+
+// pairsToCompare returns pairs of entries that are of one task, by index. A table of tasks
+// gives each task's most telling pair. Otherwise each run is set against its task's best.
+func pairsToCompare(r *rank.Ranking) (pairs [][2]int) {
+	index := map[string]int{}
+	if r.Paired() {
+		for i, e := range r.Entries {
+			index[e.Run.Name()] = i
+		}
+		for _, task := range r.Table.Tasks {
+			if a, b, ok := task.Contrast(); ok {
+				pairs = append(pairs, [2]int{index[a.Name()], index[b.Name()]})
+			}
+		}
+		return pairs
+	}
+	for i, e := range r.Entries {
+		if best, seen := index[taskOf(r, e)]; seen {
+			pairs = append(pairs, [2]int{i, best})
+		} else {
+			index[taskOf(r, e)] = i
+		}
+	}
+	return pairs
+}
+
 func headline(r *rank.Ranking) string {
 	passes := 0
 	for _, e := range r.Entries {
-		if e.Outcome.Basis == diffview.ByLastExit {
+		if e.Outcome.Grade() == diffview.Unknown {
 			return termtext.Count(len(r.Entries), "run") + " compared"
 		}
 		if e.Outcome.Result == diffview.Pass {
@@ -148,7 +217,7 @@ func newPageComparison(ctx context.Context, c *diffview.Comparison) (*pageCompar
 	var steps []stepItem
 	steps, out.MoreSteps = atMost(outlineSteps(c, false), pageSteps)
 	for _, item := range steps {
-		out.Steps = append(out.Steps, newPageStep(item, item.Note == "" && item.Index == c.FirstDivergence))
+		out.Steps = append(out.Steps, newPageStep(item, item.Note == "" && item.Index == c.Lead))
 	}
 	var files []fileItem
 	files, out.MoreFiles = atMost(outlineFiles(c, false), pageFiles)

@@ -122,9 +122,13 @@ type detail struct {
 	load  func(context.Context) (*textdiff.Diff, error)
 }
 
-// outlineDetails lists the commands too long for the table of steps, the
+// outlineDetails lists the patches that transcripts handed in, the commands too long for the table of steps, the
 // output of paired steps that differ, and then the files.
 func outlineDetails(c *diffview.Comparison, files []fileItem, commandWidth int) (details []detail) {
+	for _, name := range c.DifferingPatches() {
+		title := "Their final patches to " + termtext.Line(name)
+		details = append(details, detail{title, func(ctx context.Context) (*textdiff.Diff, error) { return c.PatchDiff(ctx, name) }})
+	}
 	for i, row := range c.Rows {
 		if row.A == nil || row.B == nil || row.Status == diffview.Same {
 			continue

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/stepwind/stepwind/diffview"
+	"github.com/stepwind/stepwind/diffview/tasks"
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/diffview/textdiff"
 )
@@ -40,7 +41,7 @@ const (
 	magenta = "35"
 )
 
-var resultStyles = map[diffview.Result]string{diffview.Pass: green, diffview.Fail: red, diffview.Unknown: yellow}
+var resultStyles = map[diffview.Result]string{diffview.Pass: green, diffview.Fail: red, diffview.Unknown: yellow, tasks.Mixed: magenta}
 
 // printer takes text that is already safe, and leaves write errors to Flush.
 type printer struct {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stepwind/stepwind/diffview"
 	"github.com/stepwind/stepwind/diffview/rank"
+	"github.com/stepwind/stepwind/diffview/tasks"
 	"github.com/stepwind/stepwind/diffview/termtext"
 )
 
@@ -66,21 +67,25 @@ func runGrid(r *rank.Ranking) grid {
 	return g.dropUnknown()
 }
 
+// groupGrid has what each group's runs took, after their passes unless the table of tasks shows those.
 func groupGrid(r *rank.Ranking) grid {
-	g := grid{Sides: "llrrrr", Head: []string{termtext.Line(r.GroupBy), "Passes", "Median steps", "Median time", "Median tokens", "Median cost"}}
-	for _, group := range r.Groups {
-		passes := fmt.Sprintf("%d/%d", group.Passes, group.Runs)
-		if group.ByLastExit > 0 {
-			passes += fmt.Sprintf(" (%d by last exit code only)", group.ByLastExit)
-		}
+	table := cmp.Or(r.Table, &tasks.Table{Query: tasks.Query{GroupBy: r.GroupBy}})
+	rates := make([]tasks.Group, len(r.Groups))
+	for i, group := range r.Groups {
+		rates[i] = r.Rates(group)
+	}
+	g := rateGrid(table, rates)
+	kept := len(g.Head)
+	if r.Paired() {
+		kept = 1
+	}
+	g.Sides, g.Head = g.Sides[:kept]+"rrrr", append(g.Head[:kept], "Median steps", "Median time", "Median tokens", "Median cost")
+	for i, group := range r.Groups {
 		var tokens string
 		if group.MedianTokens != nil {
 			tokens = humanize.Comma(int64(*group.MedianTokens))
 		}
-		g.Rows = append(g.Rows, []string{
-			cmp.Or(termtext.Line(group.Value), "(no label)"), passes, fmt.Sprint(group.MedianSteps),
-			duration(group.MedianDuration), orDash(tokens), dollars(group.MedianCostUSD),
-		})
+		g.Rows[i] = append(g.Rows[i][:kept], fmt.Sprint(group.MedianSteps), duration(group.MedianDuration), orDash(tokens), dollars(group.MedianCostUSD))
 	}
 	return g.dropUnknown()
 }
@@ -106,8 +111,7 @@ func checkNotes(check *rank.Check) (notes []string) {
 	return notes
 }
 
-// Ranking writes runs from best to worst, with their groups, their flags, and
-// the end of each failed check's output.
+// Ranking writes runs from best to worst, and then their Findings.
 func Ranking(w io.Writer, r *rank.Ranking, options Options) error {
 	p := newPrinter(w, options)
 	runs := runGrid(r)
@@ -115,9 +119,26 @@ func Ranking(w io.Writer, r *rank.Ranking, options Options) error {
 		runs.Rows[i][outcomeColumn] = p.paint(resultStyles[e.Outcome.Result], runs.Rows[i][outcomeColumn])
 	}
 	p.grid(runs)
+	return p.findings(r)
+}
+
+// Findings writes what the groups' runs took, how runs failed, their flags, and the end of each failed check's output.
+func Findings(w io.Writer, r *rank.Ranking, options Options) error {
+	return newPrinter(w, options).findings(r)
+}
+
+func (p *printer) findings(r *rank.Ranking) error {
 	if len(r.Groups) > 0 {
 		p.line("")
 		p.grid(groupGrid(r))
+	}
+	limit := maxFailures
+	if p.Full {
+		limit = len(r.Failures)
+	}
+	if failures := failureGrid(r, limit); len(failures.Rows) > 0 {
+		p.line("")
+		p.grid(failures)
 	}
 	p.flags(r)
 	for _, e := range r.Entries {

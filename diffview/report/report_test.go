@@ -64,6 +64,8 @@ B  b  5 steps  60ms  exit 0 (last exit code only)
 
 First divergence: at step 3, A ran 'sh reset.sh' and B ran 'sh reset.sh
 --keep-db'.
+Their last test runs differ: A had 1 failed at step 4, and B had 1 passed at
+step 5.
 First different result: at A's step 4 and B's step 5, 'pytest -q' ended
 differently (A: exit 1, B: exit 0).
 The files first differ after step 3.
