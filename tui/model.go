@@ -14,6 +14,7 @@ import (
 	"github.com/stepwind/stepwind/tui/internal/app"
 	"github.com/stepwind/stepwind/tui/internal/cause"
 	"github.com/stepwind/stepwind/tui/internal/keys"
+	"github.com/stepwind/stepwind/tui/internal/tasktable"
 	"github.com/stepwind/stepwind/tui/internal/ui"
 )
 
@@ -44,6 +45,9 @@ func newModel(ctx context.Context, options Options, profile colorprofile.Profile
 	if err := m.trail.open(options.Refs); err != nil {
 		env.Loop.Close()
 		return nil, err
+	}
+	if options.Tasks.PairBy != "" {
+		env.Push(tasktable.New(env, options.Tasks))
 	}
 	m.frame = m.draw()
 	return m, nil

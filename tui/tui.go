@@ -17,6 +17,7 @@ import (
 	tea "charm.land/bubbletea/v2"
 	"github.com/charmbracelet/colorprofile"
 
+	"github.com/stepwind/stepwind/diffview/tasks"
 	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/vmm/image"
@@ -32,6 +33,8 @@ type Options struct {
 	Images *image.Cache
 	// Refs is empty for the session list, one ref for its timeline, or two for their comparison.
 	Refs []string
+	// Tasks, if its PairBy is set, opens the table of tasks against groups.
+	Tasks tasks.Query
 
 	// Input, Output and Environ are the process's own unless they are set.
 	Input   io.Reader

@@ -1,27 +1,34 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	"github.com/spf13/cobra"
 
+	"github.com/stepwind/stepwind/diffview/tasks"
 	"github.com/stepwind/stepwind/tui"
 )
 
 func (a *app) openCommand() *cobra.Command {
-	return &cobra.Command{
+	var table tableFlags
+	command := &cobra.Command{
 		Use:   "open [REF|FILE [REF|FILE]]",
 		Short: "Open the TUI at a step, or on the comparison of two",
 		Long: `Open the TUI: on the list of sessions, at a step's place in its timeline, or on the
 comparison of two runs. A transcript's FILE is imported first. Looking starts no machine.
-Press ? for the keys.`,
+--pair-by opens the table of tasks against groups, as compare prints it. Press ? for the keys.`,
 		Example: `  stepwind open fix
   stepwind open fix@3
   stepwind open fix retry
-  stepwind open run.traj.json`,
+  stepwind open run.traj.json
+  stepwind open --pair-by instance --group-by model`,
 		Args: takes("[REF]", "[REF]"),
 		RunE: func(command *cobra.Command, args []string) error {
+			if len(table.where) > 0 || table.query.PairBy+table.query.GroupBy != "" {
+				return a.openTable(command.Context(), args, table)
+			}
 			refs, err := a.importNamedFiles(command.Context(), args)
 			if err != nil {
 				return err
@@ -29,12 +36,33 @@ Press ? for the keys.`,
 			return a.open(command.Context(), refs...)
 		},
 	}
+	table.addTableFlags(command.Flags())
+	return command
+}
+
+func (a *app) openTable(ctx context.Context, refs []string, table tableFlags) error {
+	if len(refs) > 0 {
+		return usagef("the table's sessions are chosen with --where, so name none")
+	}
+	if err := table.parseWhere(); err != nil {
+		return err
+	}
+	table.query.PairBy = cmp.Or(table.query.PairBy, tasks.InstanceLabel)
+	_, runs, err := a.chooseRuns(nil, table.query)
+	if err = cmp.Or(err, table.query.Check(runs)); err != nil {
+		return err
+	}
+	return a.runTUI(ctx, tui.Options{Tasks: table.query})
 }
 
 // interactive reports whether a person is at a terminal.
 func (a *app) interactive() bool { return isTerminal(a.stdin) && isTerminal(a.stdout) }
 
 func (a *app) open(ctx context.Context, refs ...string) error {
+	return a.runTUI(ctx, tui.Options{Refs: refs})
+}
+
+func (a *app) runTUI(ctx context.Context, options tui.Options) error {
 	if !a.interactive() {
 		return errors.New("the TUI needs a terminal: without one, use `stepwind list`, `log`, `show` or `diff`")
 	}
@@ -46,5 +74,6 @@ func (a *app) open(ctx context.Context, refs ...string) error {
 	if err != nil {
 		return err
 	}
-	return tui.Run(ctx, tui.Options{Reader: reader, Client: c, Images: a.imageFiles(), Refs: refs})
+	options.Reader, options.Client, options.Images = reader, c, a.imageFiles()
+	return tui.Run(ctx, options)
 }

@@ -37,7 +37,7 @@ func shares(row diffview.Row, step *sessions.Step) bool {
 	return step != nil && (row.A != nil && row.A.ID == step.ID || row.B != nil && row.B.ID == step.ID)
 }
 
-// show lists the result, and selects the steps of a row from an earlier one, or else the first divergence.
+// show lists the result, and selects the steps of a row from an earlier one, or else the difference that matters most.
 func (p *stepsPane) show(was diffview.Row) {
 	p.hidden, p.differences = 0, nil
 	if p.result == nil {
@@ -55,7 +55,7 @@ func (p *stepsPane) show(was diffview.Row) {
 	}
 	cursor := slices.IndexFunc(rows, func(row diffview.Row) bool { return shares(row, was.A) || shares(row, was.B) })
 	if cursor < 0 {
-		cursor = p.result.FirstDivergence
+		cursor = p.result.Lead
 	}
 	if cursor == diffview.None { // only the files can differ
 		cursor, p.files.total = len(rows)-1, true

@@ -2,6 +2,7 @@ package keys
 
 const (
 	sessions   = "Sessions"
+	taskTable  = "Table of tasks"
 	time       = "Moving in time"
 	travel     = "Time travel"
 	cause      = "Finding the cause"
@@ -18,10 +19,21 @@ const (
 var (
 	Open       = bind(sessions, "enter", "open", "Open the session's timeline")
 	NewSession = bind(sessions, "n", "new", "Create a session")
-	Filter     = bind(sessions, "/", "filter", "Filter by name, task, label, backend or outcome")
+	Filter     = bind(sessions, "/", "filter", "Filter by name, task, label, backend or outcome (pass, fail, ungraded)")
+	Tasks      = bind(sessions, "T", "tasks", "Open the table of tasks against groups")
 	Verdict    = bind(sessions, "v", "", "Give the session a verdict: pass or fail")
 	Stop       = bind(sessions, "S", "", "Stop the session's machine; the next step resumes it")
 	Delete     = bind(sessions, "D", "delete", "Delete the session, after asking")
+)
+
+// The table of tasks against groups.
+var (
+	CompareTask  = bind(taskTable, "enter", "compare", "Set the task's runs side by side: a failure and a pass, if it has both")
+	NextClass    = bind(taskTable, "f", "outcome", "Show the tasks of each outcome in turn")
+	FilterTasks  = bind(taskTable, "/", "filter", "Filter by task, by LABEL=VALUE, or by pass, fail, mixed, unknown or differ")
+	GroupBy      = bind(taskTable, "b", "group by", "Choose the label that names the groups")
+	PairBy       = bind(taskTable, "p", "pair by", "Choose the label that names the tasks")
+	FailureTasks = bind(taskTable, "enter", "show tasks", "Show the tasks that failed in the selected way")
 )
 
 // The cursor in time, which moves from every pane of the timeline.
@@ -97,7 +109,7 @@ var (
 var (
 	NextDifference     = bind(comparison, "n", "difference", "Next difference")
 	PreviousDifference = bind(comparison, "N", "difference", "Previous difference")
-	FirstDifference    = bind(comparison, "0", "", "First divergence")
+	FirstDifference    = bind(comparison, "0", "", "Back to the difference that matters most")
 	Accumulate         = bind(comparison, "t", "step/total", "Switch between these steps' changes and the accumulated state")
 	Swap               = bind(comparison, "x", "swap", "Swap A and B")
 	BranchBefore       = bind(comparison, "b", "branch before", "Branch A from just before the selected row")
@@ -163,8 +175,9 @@ var (
 // Footer lists the bindings that the footer offers, the most useful first.
 var Footer = []*Binding{
 	Breakpoints, RunHeld, TryHeld, EditHeld, RejectHeld, Continue, Pause, AddCondition, DeleteCondition,
+	CompareTask, FailureTasks, NextClass, FilterTasks, GroupBy, PairBy,
 	Open, OpenStep, NextMatch, PreviousMatch, NextDifference, PreviousDifference, StepBack, StepForward, PreviousWatched, NextWatched, NextFailure, PreviousFailure,
 	Preview, Accumulate, Swap, BranchBefore, NewSession, Restore, Branch, Run, Shell, Search, Note, Report, PreviousMessage, NextMessage,
-	Compare, Watch, Mark, Filter, Delete,
+	Compare, Watch, Mark, Filter, Tasks, Delete,
 	Browse, Bisect, Rerun, Palette,
 }

@@ -3,9 +3,6 @@ package sessionlist
 import (
 	"slices"
 	"strconv"
-	"strings"
-
-	"github.com/charmbracelet/x/ansi"
 
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/sessions"
@@ -33,13 +30,7 @@ func (p *listPane) selected() (sessions.Session, bool) {
 
 // rebuild lays the rows out again, and selects the session with an ID if it is among them.
 func (p *listPane) rebuild(id string) {
-	var words []ui.Query
-	for word := range strings.FieldsSeq(p.filter) {
-		words = append(words, ui.NewQuery(word))
-	}
-	p.rows = arrange(p.env.Catalog.All, func(s *sessions.Session) bool {
-		return !slices.ContainsFunc(words, func(word ui.Query) bool { return !word.In(p.searchText(s)) })
-	})
+	p.rows = arrange(p.env.Catalog.All, matcher(p.env, p.filter))
 	p.nameWidth = len("NAME")
 	for _, r := range p.rows {
 		p.nameWidth = max(p.nameWidth, termtext.Width(r.rails)+termtext.Width(r.Name)+len(forkLabel(r)))
@@ -51,15 +42,6 @@ func (p *listPane) rebuild(id string) {
 		cursor = slices.IndexFunc(p.rows, func(r row) bool { return !r.context })
 	}
 	p.Set(len(p.rows), cursor)
-}
-
-func (p *listPane) searchText(s *sessions.Session) string {
-	outcome, _ := app.Outcome(p.env.Theme, *s)
-	text := []string{s.Name, s.Task, s.Config.Backend, s.Config.Image, outcome, p.env.Machine(s.ID)}
-	for key, value := range s.Labels {
-		text = append(text, key+"="+value)
-	}
-	return ansi.Strip(strings.Join(text, "\n"))
 }
 
 func forkLabel(r row) string {

@@ -15,6 +15,7 @@ import (
 	"github.com/stepwind/stepwind/tui/internal/app"
 	"github.com/stepwind/stepwind/tui/internal/debugger"
 	"github.com/stepwind/stepwind/tui/internal/keys"
+	"github.com/stepwind/stepwind/tui/internal/tasktable"
 	"github.com/stepwind/stepwind/tui/internal/ui"
 )
 
@@ -92,6 +93,7 @@ func (s *Screen) Actions() []ui.Action {
 	actions := []ui.Action{
 		on(keys.Open, func(session sessions.Session) { s.env.ShowStep(session.ID, app.Head) }),
 		ui.On(keys.NewSession, s.create),
+		ui.On(keys.Tasks, func() { tasktable.Open(s.env) }),
 		on(keys.Verdict, s.judge),
 		on(keys.Stop, s.stop).Unless(!s.env.Catalog.Live(session.ID), "This session has no machine running"),
 		on(keys.Delete, s.remove),
