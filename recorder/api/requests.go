@@ -86,7 +86,8 @@ type Exec struct {
 // NewExec returns the request to run code. A zero timeout is unlimited.
 func NewExec(lang, code string, timeout time.Duration) Exec {
 	request := Exec{Lang: lang, TimeoutMS: -1}
-	if request.Code, request.CodeBase64 = jsonview.Text(code); timeout > 0 {
+	request.Code, request.CodeBase64 = jsonview.Text(code)
+	if timeout > 0 {
 		request.TimeoutMS = max(1, timeout.Milliseconds())
 	}
 	return request

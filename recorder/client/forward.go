@@ -46,7 +46,8 @@ func (c *Client) Forward(ctx context.Context, ref string, request api.Forward, l
 		_ = listener.Close()
 	}()
 
-	for ready(); ; {
+	ready()
+	for {
 		local, err := listener.Accept()
 		switch {
 		case err == nil:

@@ -95,7 +95,8 @@ func (l *serverLink) prepare() (err error) {
 		if err != nil {
 			return fmt.Errorf("read the server's CA: %w", err)
 		}
-		if l.transport.TLSClientConfig = (&tls.Config{RootCAs: x509.NewCertPool()}); !l.transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(pem) {
+		l.transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
+		if !l.transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(pem) {
 			return invalid("%s holds no PEM certificate", l.CAFile)
 		}
 		l.CAFile, err = filepath.Abs(l.CAFile) // for a harness that runs elsewhere

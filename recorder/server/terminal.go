@@ -38,7 +38,8 @@ func (s *Server) serveTerminal(w http.ResponseWriter, request *http.Request) err
 	reading.Go(func() {
 		defer hangUp()
 		scanner := bufio.NewScanner(request.Body)
-		for scanner.Buffer(nil, maxTerminalInput); scanner.Scan(); {
+		scanner.Buffer(nil, maxTerminalInput)
+		for scanner.Scan() {
 			var in api.TerminalInput
 			if json.Unmarshal(scanner.Bytes(), &in) != nil {
 				return
