@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -71,21 +70,9 @@ func (a *app) imageListCommand() *cobra.Command {
 func (a *app) imageRmCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "rm IMAGE", Short: "Remove an image that no session uses", Example: "  stepwind image rm python:3.12-slim", Args: takes("IMAGE"),
-		RunE: with(a.images, func(command *cobra.Command, args []string, images *image.Cache) error {
-			summary, err := images.Find(args[0])
+		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
+			summary, err := c.RemoveImage(command.Context(), args[0])
 			if err != nil {
-				return err
-			}
-			all, err := a.openStore.Sessions()
-			if err != nil {
-				return err
-			}
-			for _, session := range all {
-				if session.Config.ImageID == summary.ID {
-					return fmt.Errorf("the session %s could not be restored without this image: delete it first with `stepwind rm %[1]s`", session.Name)
-				}
-			}
-			if err := recorder.RemoveImage(command.Context(), a.openStore.Dir(), summary.ID); err != nil {
 				return err
 			}
 			return a.report(summary, "removed %s", image.ShortID(summary.ID))

@@ -137,7 +137,7 @@ func TestALaptopWorksThroughAServer(t *testing.T) {
 	for _, line := range []string{"exec a -- true", "restore a@1", "note a text", "rm a", "pause a", "daemon stop", "import " + script, "forward a 8000 --listen 0"} {
 		refuses(viewer, "this token is read-only", strings.Fields(line)...)
 	}
-	for _, line := range []string{"check", "doctor", "serve --listen 0", "image rm x", "daemon run"} {
+	for _, line := range []string{"check", "doctor", "serve --listen 0", "image add x", "daemon run"} {
 		refuses(laptop, "run it on the server's host", strings.Fields(line)...)
 	}
 	refuses(laptop, "never sends memory", "bundle", "a", "-o", bundle, "--with-memory")

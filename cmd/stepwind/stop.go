@@ -13,7 +13,7 @@ func (a *app) stopCommand() *cobra.Command {
 		Use:   "stop SESSION",
 		Short: "Stop a session's machine and free its memory",
 		Long: `Stop a session's machine. Nothing is lost: its next step goes on from where it stopped,
-background jobs included. A running step is waited for.`,
+background jobs included. A running step is waited for, or interrupted if its client has gone.`,
 		Example:           `  stepwind stop fix`,
 		Args:              takes("SESSION"),
 		ValidArgsFunction: a.completeRefs(1),

@@ -46,7 +46,7 @@ type Write struct {
 // Edit replaces exact text in a file.
 type Edit struct {
 	Path string `json:"path"`
-	// Old must occur exactly once, unless All is set.
+	// Old must occur exactly once, unless All is set. A line break in it matches any line ending, and the file keeps its own.
 	Old string `json:"old"`
 	New string `json:"new"`
 	All bool   `json:"all,omitempty"`

@@ -201,6 +201,12 @@ type Outcome struct {
 	Notices     []string `json:"notices"`
 }
 
+// Interrupted says what came of an interrupt.
+type Interrupted struct {
+	// Interrupted is false if no step was running.
+	Interrupted bool `json:"interrupted"`
+}
+
 // Tag names a step.
 type Tag struct {
 	Name string `json:"name"`

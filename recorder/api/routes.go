@@ -31,6 +31,8 @@ var (
 	PutRoute = Route[Put, jsonview.Step]{http.MethodPost, "/v1/sessions/{session}/put"}
 	// StopRoute ends a session's machine. Its next step goes on from where it stopped.
 	StopRoute = Route[None, jsonview.Session]{http.MethodPost, "/v1/sessions/{session}/stop"}
+	// InterruptRoute acts as Ctrl-C on a session's running step, whoever started it, and answers once the step is recorded.
+	InterruptRoute = Route[None, Interrupted]{http.MethodPost, "/v1/sessions/{session}/interrupt"}
 	// MarkRoute gives a session its verdict.
 	MarkRoute = Route[Mark, jsonview.Session]{http.MethodPost, "/v1/sessions/{session}/mark"}
 

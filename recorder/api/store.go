@@ -8,7 +8,7 @@ import (
 	"github.com/stepwind/stepwind/vmm/image"
 )
 
-// The routes for what a front end beside the store reads or writes by itself.
+// The routes for a store's images, snapshots and raw contents.
 var (
 	// ReaderRoute answers a front end on another host, in a binary form that is Stepwind's own. It never sends memory.
 	ReaderRoute = readOnly(Route[Bytes, Bytes]{http.MethodPost, "/v1/reader"})
@@ -18,6 +18,8 @@ var (
 	ImageFileRoute = readOnly(Route[Path, Bytes]{http.MethodGet, "/v1/sessions/{session}/image/file"})
 	// ImagesRoute lists the store's images, the newest first.
 	ImagesRoute = readOnly(Route[None, []image.Summary]{http.MethodGet, "/v1/images"})
+	// RemoveImageRoute removes an image, by name or ID, unless a session or a machine needs it.
+	RemoveImageRoute = Route[None, image.Summary]{http.MethodDelete, "/v1/images/{image}"}
 	// SnapshotsRoute lists memory snapshots and what each costs, the oldest first.
 	SnapshotsRoute = readOnly(Route[Snapshots, []store.SnapshotCost]{http.MethodGet, "/v1/snapshots"})
 	// ImportRoute adds the sessions of an uploaded bundle.

@@ -60,3 +60,10 @@ func (c *Client) RunOnce(ctx context.Context, local Local, request api.NewSessio
 	_, stopErr := c.Stop(context.WithoutCancel(ctx), session.ID)
 	return step, errors.Join(err, stopErr)
 }
+
+// Interrupt acts as Ctrl-C on a session's running step, whoever started it, and
+// returns once the step is recorded. It reports whether a step was running.
+func (c *Client) Interrupt(ctx context.Context, session string) (bool, error) {
+	reply, err := api.InterruptRoute.Call(ctx, c, session, api.None{}, api.Listener{})
+	return reply.Interrupted, err
+}

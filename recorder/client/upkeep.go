@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/internal/storedir"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 	"github.com/stepwind/stepwind/sessions/store"
 	"github.com/stepwind/stepwind/vmm/image"
@@ -38,4 +39,14 @@ func (c *Client) Snapshots(ctx context.Context, names []string) ([]store.Snapsho
 // Images lists the store's images, the newest first.
 func (c *Client) Images(ctx context.Context) ([]image.Summary, error) {
 	return api.ImagesRoute.Call(ctx, c, "", api.None{}, api.Listener{})
+}
+
+// RemoveImage removes an image, by name or ID, unless a session or a machine needs it.
+func (c *Client) RemoveImage(ctx context.Context, name string) (image.Summary, error) {
+	if c.daemon != nil { // the name may be a path, which starts at this process's directory
+		if found, err := storedir.Images(c.daemon.store).Find(name); err == nil {
+			name = found.ID
+		}
+	}
+	return api.RemoveImageRoute.Call(ctx, c, name, api.None{}, api.Listener{})
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
+	"github.com/stepwind/stepwind/vmm/image"
 )
 
 // The operations that the recorder carries out.
@@ -33,6 +34,10 @@ func init() {
 	})
 	define(api.RemoveRoute, func(c call, _ api.None) (jsonview.Session, error) {
 		return sessionView(c.recorder.Remove(c.ctx, c.target))
+	})
+	define(api.InterruptRoute, func(c call, _ api.None) (reply api.Interrupted, err error) {
+		reply.Interrupted, err = c.recorder.Interrupt(c.ctx, c.target)
+		return reply, err
 	})
 	define(api.StatusRoute, func(c call, _ api.None) (api.Status, error) {
 		return api.Status{PID: os.Getpid(), Machines: c.recorder.Machines()}, nil
@@ -62,6 +67,7 @@ func init() {
 
 	define(api.ImportRoute, importBundle)
 	define(api.DeleteUploadRoute, func(c call, _ api.None) (api.None, error) { return api.None{}, c.recorder.DeleteUpload(c.target) })
+	define(api.RemoveImageRoute, func(c call, _ api.None) (image.Summary, error) { return c.recorder.RemoveImage(c.ctx, c.target) })
 	define(api.GCRoute, func(c call, in api.GC) (api.Collected, error) { return c.recorder.GC(c.ctx, in, c.listener) })
 	define(api.BudgetRoute, func(c call, in api.Budget) (api.None, error) { return api.None{}, c.recorder.SetBudget(in) })
 	define(api.RepairRoute, func(c call, _ api.None) (api.Repaired, error) { return c.recorder.Repair(c.ctx, c.listener) })

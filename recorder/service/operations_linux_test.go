@@ -55,6 +55,11 @@ func TestFindingTheCause(t *testing.T) {
 	require.Equal(t, step.Summary(), alike(t, d, api.StepsRoute, "a", api.Range{From: 2, Limit: 1}).Steps[0])
 	require.Equal(t, jsonview.OutputPart{Text: "2\n3\n", Offset: 2, Size: int64(len(step.Stdout)), NextOffset: 6}, alike(t, d, api.OutputRoute, "a@2", api.OutputRange{Offset: 2, Limit: 4}))
 
+	_, err = d.Branch(ctx, "a", api.Branch{Revive: api.Revive{Backend: "qemu"}}, quiet)
+	require.ErrorIs(t, err, api.ReasonNeedsFilesOnly)
+	_, err = d.File(ctx, "a", "missing")
+	require.ErrorIs(t, err, api.ReasonNoFile)
+
 	var heard []api.Checked
 	check := api.Check{Command: "grep -q two f"}
 	found, err := api.BisectRoute.Call(ctx, d, "a", api.Bisect{Check: check, Good: "1"}, api.Listener{Progress: func(p api.Progress) { heard = append(heard, p.Checked) }})

@@ -40,6 +40,12 @@ def test_finding_the_cause(sb, tmp_path):
     assert passes.value.reason == "no_first_bad"
 
 
+def test_a_step_is_interrupted_from_elsewhere(sb):
+    answers = []
+    step = sb.exec("echo started; sleep 100", on_stdout=lambda _: answers.append(sb.interrupt()))
+    assert (answers[0], step.interrupted, sb.interrupt()) == (True, True, False)
+
+
 def test_errors_carry_reasons(sb):
     for reason, call in {
         "no_session": lambda: Sandbox.attach("nobody"),

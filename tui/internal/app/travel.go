@@ -2,8 +2,8 @@ package app
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
@@ -26,6 +26,7 @@ func (e *Env) StepActions(at sessions.Position, missing string) []ui.Action {
 		on(keys.Retry, e.retry).Unless(lifeless, noMachine),
 		on(keys.Amend, e.amend).Unless(at.Step.Kind != sessions.KindExec, "This step ran no command").Unless(lifeless, noMachine),
 		on(keys.Shell, e.shell).Unless(lifeless, noMachine),
+		ui.On(keys.InterruptStep, func() { e.interrupt(at.Session) }).Unless(e.Catalog.Running(at.Session.ID) == nil, "This session is running no step"),
 		on(keys.Mark, e.mark),
 		on(keys.Compare, e.compare),
 		on(keys.Report, e.report),
@@ -100,7 +101,7 @@ func (e *Env) revive(label string, do func(context.Context, api.Revive, api.List
 		switch {
 		case err == nil:
 			done()
-		case strings.Contains(err.Error(), "--files-only"): // the recorder names it wherever it would help
+		case errors.Is(err, api.ReasonNeedsFilesOnly):
 			e.Confirm(label+" failed", err.Error()+"\n\nStart a fresh machine with this step's files instead?", "files only", func() {
 				e.Change(label, job(api.Revive{FilesOnly: true}), done)
 			})

@@ -72,6 +72,9 @@ var (
 	Report  = bind(travel, "W", "report", "Write a report on the session, the marked steps or the comparison")
 )
 
+// InterruptStep acts on the selected step's session.
+var InterruptStep = bind(travel, "I", "interrupt", "Interrupt the step that the session is running, whoever started it")
+
 // Bisect, probe, blame, search and rerun, and the lists of what they find.
 var (
 	Bisect    = bind(cause, "B", "bisect", "Bisect: find the first step at which a command fails")
@@ -174,7 +177,7 @@ var (
 
 // Footer lists the bindings that the footer offers, the most useful first.
 var Footer = []*Binding{
-	Breakpoints, RunHeld, TryHeld, EditHeld, RejectHeld, Continue, Pause, AddCondition, DeleteCondition,
+	InterruptStep, Breakpoints, RunHeld, TryHeld, EditHeld, RejectHeld, Continue, Pause, AddCondition, DeleteCondition,
 	CompareTask, FailureTasks, NextClass, FilterTasks, GroupBy, PairBy,
 	Open, OpenStep, NextMatch, PreviousMatch, NextDifference, PreviousDifference, StepBack, StepForward, PreviousWatched, NextWatched, NextFailure, PreviousFailure,
 	Preview, Accumulate, Swap, BranchBefore, NewSession, Restore, Branch, Run, Shell, Search, Note, Report, PreviousMessage, NextMessage,

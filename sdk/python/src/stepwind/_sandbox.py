@@ -289,6 +289,10 @@ class Sandbox:
         """Gives the session its verdict."""
         self._post("mark", {"verdict": "pass" if passed else "fail", "score": score})
 
+    def interrupt(self) -> bool:
+        """Acts as Ctrl-C on the running step, whoever started it, and returns whether there was one."""
+        return bool(self._post("interrupt", {})["interrupted"])
+
     def stop(self) -> None:
         """Frees the machine and loses nothing: the next step resumes it."""
         self._post("stop", {})
