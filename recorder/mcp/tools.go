@@ -25,7 +25,7 @@ func tools() []tool {
 			func(c call, in codeInput) (*sdk.CallToolResult, error) { return c.run(guest.Node, in) }),
 		define("read_file", reads, "Read a text file or an image in the sandbox.", call.readFile),
 		define("write_file", changes, "Create or replace a file in the sandbox, and any directories that it needs.", call.writeFile),
-		define("edit_file", changes, "Replace exact text in a file in the sandbox.", call.editFile),
+		define("edit_file", changes, "Replace exact text in a file in the sandbox. A line break matches any line ending, and the file keeps its own.", call.editFile),
 		define("list_files", reads, "List a directory in the sandbox.", call.listFiles),
 		define(outputTool, reads, "Read part of an earlier step's output, such as what was left out of a long result. Runs nothing.", call.readOutput),
 		define("checkpoint", adds, "Name the current state, so that it is easy to restore. Every step can be restored by number even without one.", call.checkpoint),

@@ -53,6 +53,10 @@ func TestFileSteps(t *testing.T) {
 	assert.Equal(t, "last", must(d.Read(ctx, "s", api.Read{Path: "src/a.txt", Line: 4}, quiet)).Stdout)
 	assert.Equal(t, "pipe\tspecial file\nsrc/\n", must(d.List(ctx, "s", api.List{}, quiet)).Stdout)
 
+	must(d.Write(ctx, "s", api.Write{Path: "src/dos.txt", Content: "a\r\nb\r\n"}, quiet))
+	must(d.Edit(ctx, "s", api.Edit{Path: "src/dos.txt", Old: "a\nb", New: "1\n2\n3"}, quiet))
+	assert.Equal(t, "1\r\n2\r\n3\r\n", d.Run("s", "sh", "cat src/dos.txt; rm src/dos.txt").Stdout)
+
 	refused("no such file", must(d.Read(ctx, "s", api.Read{Path: "missing"}, quiet)))
 	refused("not a regular file", must(d.Read(ctx, "s", api.Read{Path: "pipe"}, quiet)))
 	refused("not a directory", must(d.List(ctx, "s", api.List{Path: "pipe"}, quiet)))

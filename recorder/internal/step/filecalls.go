@@ -1,7 +1,6 @@
 package step
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/machine"
+	"github.com/stepwind/stepwind/recorder/internal/textedit"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/vmm/guest"
 )
@@ -83,15 +83,13 @@ func Write(request api.Write) Call {
 func Edit(request api.Edit) Call {
 	c := fileCall(sessions.KindEdit, "edit", request.Path, func(ctx context.Context, _ *Attempt, f file) error {
 		return f.edit(ctx, func(data []byte) ([]byte, error) {
-			switch n := bytes.Count(data, []byte(request.Old)); {
-			case len(data)+n*(len(request.New)-len(request.Old)) > api.MaxWrite:
+			edited, err := textedit.Edit{Old: request.Old, New: request.New, All: request.All}.Apply(fmt.Sprint(f), string(data), api.MaxWrite)
+			if errors.Is(err, textedit.ErrTooLarge) {
 				return nil, tooLargeToEdit(f)
-			case n == 0:
-				return nil, refusef("%s does not contain the text to replace; it must match exactly, white space included", f)
-			case n > 1 && !request.All:
-				return nil, refusef("the text to replace occurs %d times in %s: give more of what surrounds it, or replace all", n, f)
+			} else if err != nil {
+				return nil, refusef("%v", err)
 			}
-			return bytes.ReplaceAll(data, []byte(request.Old), []byte(request.New)), nil
+			return []byte(edited), nil
 		})
 	})
 	if request.Old == "" {
