@@ -5,8 +5,8 @@ import (
 	"context"
 	"path"
 
-	"github.com/stepwind/stepwind/recorder"
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/internal/storedir"
 	"github.com/stepwind/stepwind/recorder/internal/toolchain"
 	"github.com/stepwind/stepwind/recorder/internal/workspace"
 	"github.com/stepwind/stepwind/sessions"
@@ -34,7 +34,7 @@ func (c *Client) addToolchain(ctx context.Context, local Local, request *api.New
 	if err != nil {
 		return sessions.Errorf(sessions.ErrInvalid, "%w", err)
 	}
-	img, err := recorder.Images(c.daemon.store).ExtendHost(ctx, found.Additions, listener.Notice)
+	img, err := storedir.Images(c.daemon.store).ExtendHost(ctx, found.Additions, listener.Notice)
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/stepwind/stepwind/recorder"
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/endpoint"
+	"github.com/stepwind/stepwind/recorder/internal/lifetime"
 	"github.com/stepwind/stepwind/recorder/server"
 	"github.com/stepwind/stepwind/sessions/store"
 )
@@ -55,11 +56,13 @@ func Run(ctx context.Context, s *store.Store, options recorder.Options) error {
 	defer stop()
 	activity := &activity{handler: server.New(r, stop)}
 	activity.touch()
-	httpServer := &http.Server{Handler: activity, ReadHeaderTimeout: time.Minute, BaseContext: func(net.Listener) context.Context { return ctx }}
+	// Requests learn why their connections end, or a debugger would seem to have left, and its held calls would run.
+	requests, endRequests := context.WithCancelCause(context.Background())
+	httpServer := &http.Server{Handler: activity, ReadHeaderTimeout: time.Minute, BaseContext: func(net.Listener) context.Context { return requests }}
 	go func() { _ = httpServer.Serve(listener) }() // ends when the listener is closed
 	slog.Info("serving", "pid", os.Getpid())
 	waitUntilIdle(ctx, r, activity, socket)
-	stop()
+	endRequests(lifetime.ErrClosing)
 
 	// The socket goes first, so that new clients start a successor, which waits for the lock.
 	err = errors.Join(listener.Close(), r.Close())

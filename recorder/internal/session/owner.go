@@ -121,7 +121,11 @@ func (m *Manager) enter(ctx context.Context, name string, priority priority, lis
 	}
 	t, peer := m.join(ctx, session.ID, priority, listener), api.PeerOf(ctx)
 	t.session = session
-	stopWatching := context.AfterFunc(peer.Connection, func() { t.queue.abandon(t.ticket) })
+	stopWatching := context.AfterFunc(peer.Connection, func() {
+		if !errors.Is(context.Cause(peer.Connection), lifetime.ErrClosing) { // closing cancels the request itself, and says why
+			t.queue.abandon(t.ticket)
+		}
+	})
 	context.AfterFunc(t.ctx, func() { stopWatching() })
 	if priority == endsAbandoned {
 		defer time.AfterFunc(slowWait, func() {
