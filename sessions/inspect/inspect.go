@@ -29,6 +29,7 @@ type Inspector struct {
 	scanner secret.Scanner
 	scanned map[blob.Blob][]secret.Match
 	matches int
+	patches map[blob.Blob]patch
 }
 
 // New returns an Inspector of the steps that are in objects. Secrets may be nil.
@@ -161,7 +162,7 @@ func (r *report) files(changes []sessions.FileChange, allEarlier bool) {
 		}
 	}
 	for _, change := range changes {
-		if change.After.Content != change.Before.Content {
+		if change.After.Content != change.Before.Content && !r.addsNothing(change.Before.Content, change.After.Content) {
 			r.blob(sessions.Finding{In: "file", Path: change.Path}, change.After.Content)
 		}
 		earlier(change.Path, change.Before.Content)
