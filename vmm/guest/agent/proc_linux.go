@@ -49,7 +49,11 @@ var hasKernelThreads = sync.OnceValue(func() bool {
 })
 
 // procReader reads files in /proc through one buffer, to keep garbage out of snapshots.
-type procReader struct{ buffer bytes.Buffer }
+type procReader struct {
+	buffer bytes.Buffer
+	// deleted is for DeletedInUse.
+	deleted []string
+}
 
 // read returns a file's contents until the next call, or nothing if its process has gone.
 func (r *procReader) read(path string) []byte {

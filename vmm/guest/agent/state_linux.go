@@ -44,6 +44,7 @@ func (a *Agent) State() guest.State {
 
 	state := guest.State{Breaches: a.limits.takeBreaches()}
 	open, mapped := map[string]bool{}, map[string]bool{}
+	stateProc.deleted = nil
 	deadline := time.Now().Add(execWait)
 	for _, pid := range slices.Sorted(maps.Keys(listPIDs())) {
 		if pid == 1 {
@@ -69,6 +70,13 @@ func (a *Agent) State() guest.State {
 	now := slices.Sorted(maps.Keys(mapped))
 	state.Mapped, a.mapped = slices.Concat(a.mapped, now), now
 	return state
+}
+
+// DeletedInUse returns a link in /proc for each file that the last State found writable under a name that is gone.
+func (a *Agent) DeletedInUse() []string {
+	stateMu.Lock()
+	defer stateMu.Unlock()
+	return stateProc.deleted
 }
 
 func (r *procReader) settledCommand(pid int, shellLine string, deadline time.Time) string {
@@ -104,14 +112,28 @@ func (r *procReader) addFiles(pid int, open, mapped map[string]bool) {
 			path = bytes.ReplaceAll(path, []byte(`\012`), []byte("\n"))
 		}
 		add(open, path)
-		if _, permissions, _ := bytes.Cut(line, []byte(" ")); len(permissions) > 4 && permissions[1] == 'w' && permissions[3] == 's' {
+		addresses, permissions, _ := bytes.Cut(line, []byte(" "))
+		if len(permissions) > 4 && permissions[1] == 'w' && permissions[3] == 's' {
 			add(mapped, path)
+			from, to, _ := strings.Cut(string(addresses), "-")
+			r.noteIfDeleted(string(path), procPath(pid, "map_files/"+strings.TrimLeft(from, "0")+"-"+strings.TrimLeft(to, "0")))
 		}
 	}
 	for _, fd := range dirNames(procPath(pid, "fd")) {
 		if path, _ := os.Readlink(procPath(pid, "fd/"+fd)); strings.HasPrefix(path, "/") {
 			add(open, []byte(path))
+			r.noteIfDeleted(path, procPath(pid, "fd/"+fd))
 		}
+	}
+}
+
+// noteIfDeleted goes by the link's own mode, which says how the file was opened.
+func (r *procReader) noteIfDeleted(path, link string) {
+	if !strings.HasSuffix(path, deletedSuffix) || len(r.deleted) == maxOpenFiles {
+		return
+	}
+	if info, err := os.Lstat(link); err == nil && info.Mode()&0o200 != 0 {
+		r.deleted = append(r.deleted, link)
 	}
 }
 

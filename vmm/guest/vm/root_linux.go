@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -37,6 +38,8 @@ type root struct {
 	stat    *os.File
 	// written is the drive's count of written sectors at the last capture.
 	written string
+	// unnamed has the paths that a process could write, at the last capture, through a name that was gone.
+	unnamed []string
 }
 
 // mountRoot lays files over the image, and moves this process into the result.
@@ -104,12 +107,16 @@ func switchRoot() error {
 	return errors.Join(os.Chdir(newRoot), unix.Mount(".", "/", "", unix.MS_MOVE, ""), unix.Chroot("."), os.Chdir("/"))
 }
 
-func (r *root) capture(mapped []string, sink layer.Sink) (layer.Report, error) {
-	for _, path := range mapped {
+func (r *root) capture(mapped, deleted []string, sink layer.Sink) (layer.Report, error) {
+	for _, path := range slices.Concat(mapped, r.unnamed) {
 		r.journal.NoteWrite(path)
 	}
 	r.links.drain(r.journal.NoteLink)
 	report, err := r.journal.Capture(sink)
+	r.unnamed = nil
+	for _, link := range deleted {
+		r.unnamed = append(r.unnamed, r.journal.NamesOf(link)...)
+	}
 	// A step that wrote to the drive makes the host read it through. Writing
 	// the rest out now leaves room in memory for many steps that do not.
 	if r.sectorsWritten() != r.written {

@@ -149,7 +149,7 @@ func (m *machine) capture(number uint64, s *wire.Stream) error {
 
 	var report layer.Report
 	err = layer.Send(s, func(sink layer.Sink) (err error) {
-		report, err = m.root.capture(state.Mapped, sink)
+		report, err = m.root.capture(state.Mapped, m.agent.DeletedInUse(), sink)
 		return err
 	})
 	if err != nil {
