@@ -3,6 +3,7 @@ package vmm
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/stepwind/stepwind/vmm/image"
 	"github.com/stepwind/stepwind/vmm/layer"
@@ -10,6 +11,9 @@ import (
 
 // ErrUnavailable is wrapped by errors that mean a backend cannot run on this host.
 var ErrUnavailable = errors.New("backend unavailable")
+
+// ErrAbsent is the ErrUnavailable of a host that lacks the backend's program or hardware. With any other, the backend is there but does not work.
+var ErrAbsent = fmt.Errorf("%w", ErrUnavailable)
 
 // Backend starts machines of one kind. It is safe for concurrent use.
 type Backend interface {
@@ -91,6 +95,12 @@ type Spec struct {
 	Dir string
 	// CacheDir outlives machines and is shared by all of a store's.
 	CacheDir string
+
+	// Files, if set, has the same files as the Source that Boot or Restore is given. A
+	// backend may read them from it instead, when it needs them, until the machine is closed.
+	Files layer.Tree
+	// Patches lets captures send entries that have a Base.
+	Patches bool
 
 	// Paused has Restore leave the machine stopped, until its Resume.
 	Paused bool

@@ -9,7 +9,10 @@ import (
 	"strings"
 )
 
-// This file names what a Spec's CacheDir holds for one image, so that it can go when the image does.
+// This file names what a Spec's CacheDir holds, so that it can go when what it was made from does.
+
+// FilesDir holds copies of recorded files. It may be removed at any time.
+func FilesDir(cacheDir string) string { return filepath.Join(cacheDir, "files") }
 
 // DiskDir holds the disks made from an image.
 func DiskDir(cacheDir, imageID string) string {

@@ -1,13 +1,21 @@
 package main
 
 import (
+	"os"
+
 	"github.com/stepwind/stepwind/vmm/guest/agent"
+	"github.com/stepwind/stepwind/vmm/guest/gvisorroot"
 	"github.com/stepwind/stepwind/vmm/guest/vm"
 )
 
 func run() error {
 	if vm.Booted() {
 		return vm.Serve()
+	}
+	if os.Getpid() == 1 { // else ServeStdio explains
+		if err := gvisorroot.Enter(); err != nil {
+			return err
+		}
 	}
 	return agent.ServeStdio()
 }

@@ -127,8 +127,8 @@ func TestASecretIsStoredOnlyInFilesAndMemory(t *testing.T) {
 		}
 	}
 	require.NoError(t, filepath.WalkDir(c.Store.Dir(), func(path string, entry fs.DirEntry, err error) error {
-		// Files are in the packs, and memory is in those and in the directories of live machines.
-		if err == nil && (entry.Name() == "packs" || entry.Name() == "machines" || entry.Name() == "tools") {
+		// Files are in the packs and in the copies that machines read. Memory is in the packs and in the directories of live machines.
+		if err == nil && (entry.Name() == "packs" || entry.Name() == "files" || entry.Name() == "machines" || entry.Name() == "tools") {
 			return filepath.SkipDir
 		} else if err == nil && entry.Type().IsRegular() && !strings.HasPrefix(entry.Name(), "stepwind.db") {
 			data, _ := os.ReadFile(path) // it may have gone

@@ -13,9 +13,7 @@ import (
 )
 
 func TestVirtualMachineAndMovingBetweenBackends(t *testing.T) {
-	if err := qemu.New(qemu.Options{}).Probe(t.Context()); err != nil {
-		t.Skip(err)
-	}
+	vmmtest.NeedBackend(t, qemu.New(qemu.Options{}))
 	installed, err := kernel.Find("")
 	require.NoError(t, err)
 	c, image := newCLI(t), vmmtest.SmallImage(t)

@@ -31,9 +31,7 @@ func BenchmarkFirecracker(b *testing.B) {
 }
 
 func benchmarkBackend(b *testing.B, backend vmm.Backend, emulated bool) {
-	if err := backend.Probe(b.Context()); err != nil {
-		b.Skip(err)
-	}
+	vmmtest.NeedBackend(b, backend)
 	if emulated {
 		benchmarkWorkload(b, backend, emulatedWorkload(b))
 		return

@@ -57,7 +57,7 @@ func (b *Backend) Probe(ctx context.Context) error {
 
 func probeKVM() error {
 	if err := kvm.Probe(); err != nil {
-		return fmt.Errorf("%w: %w", vmm.ErrUnavailable, err)
+		return fmt.Errorf("%w: %w", vmm.ErrAbsent, err)
 	}
 	return nil
 }
@@ -81,7 +81,7 @@ func (b *Backend) downloaded() string {
 
 // runtime finds a Firecracker that is fit for use: the one on PATH, or else the one that was downloaded.
 func (b *Backend) runtime(ctx context.Context) (string, error) {
-	problem := "firecracker is not on PATH"
+	class, problem := vmm.ErrAbsent, "firecracker is not on PATH"
 	for _, name := range []string{"firecracker", b.downloaded()} {
 		path, err := exec.LookPath(name)
 		if err != nil {
@@ -90,9 +90,9 @@ func (b *Backend) runtime(ctx context.Context) (string, error) {
 		if _, err = checkVersion(ctx, path); err == nil {
 			return path, nil
 		}
-		problem = err.Error()
+		class, problem = vmm.ErrUnavailable, err.Error()
 	}
-	return "", fmt.Errorf("%w: %s; choose --backend firecracker to download %s", vmm.ErrUnavailable, problem, release)
+	return "", fmt.Errorf("%w: %s; choose --backend firecracker to download %s", class, problem, release)
 }
 
 // Tools implements vmm.Backend.

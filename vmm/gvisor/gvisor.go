@@ -1,8 +1,8 @@
 // Package gvisor runs machines on gVisor's user-space kernel. It needs no
 // KVM, root or download: only Linux with user namespaces.
 //
-// The writable layer is an overlay on the host's side of the sandbox. There
-// it adds nothing to a checkpoint, and the guest cannot hide a change.
+// The sandbox's files are in a file system that runs in gVisor's kernel (internal/layerfs). It
+// reads recorded files as they are needed, adds none to a checkpoint, and sees every change.
 package gvisor
 
 import (

@@ -28,6 +28,8 @@ type machine struct {
 	// snapshots is the supervisor's directory. Holding it open keeps what is in it, whatever becomes of the supervisor.
 	snapshots *os.Root
 	saves     int
+	// laidOut is set for an older snapshot, whose runtime wants all of its files written out.
+	laidOut bool
 }
 
 // launch starts a machine from a snapshot, or boots one if parts is nil.
@@ -60,10 +62,20 @@ func (m *machine) start(ctx context.Context, spec vmm.Spec, files layer.Source, 
 		return err
 	}
 
+	err = m.call(ctx, control.OpHasLayerFS, nil, nil)
+	if _, m.laidOut = errors.AsType[wire.RemoteError](err); err != nil && !m.laidOut {
+		return err
+	}
+
 	group, groupCtx := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		return m.call(groupCtx, control.OpCreate, nil, func(s *wire.Stream) error { return layer.Send(s, files) })
-	})
+	if m.laidOut {
+		group.Go(func() error {
+			return m.call(groupCtx, control.OpCreate, nil, func(s *wire.Stream) error { return layer.Send(s, files) })
+		})
+	} else {
+		group.Go(func() error { return m.call(groupCtx, control.OpCreate, nil, nil) })
+		group.Go(func() error { return m.files.Start(groupCtx, spec, files, parts, m.fail) })
+	}
 	snapshot := ""
 	if parts != nil {
 		snapshot = restoredSnapshot
@@ -119,16 +131,39 @@ func (m *machine) Capture(ctx context.Context, changes layer.Sink) (vmm.Activity
 		return vmm.Activity{}, err
 	}
 	var report layer.Report
-	err = m.call(ctx, control.OpCapture, state.Mapped, func(s *wire.Stream) (err error) {
+	if m.laidOut {
+		report, err = m.captureJournal(ctx, state.Mapped, changes)
+	} else {
+		report, err = m.captureLayer(ctx, changes)
+	}
+	if err == nil {
+		err = m.addBreaches(ctx, &state)
+	}
+	return vmm.Activity{State: state, Read: report.Read, Notices: report.Notices}, err
+}
+
+func (m *machine) captureLayer(ctx context.Context, changes layer.Sink) (layer.Report, error) {
+	if err := m.call(ctx, control.OpPause, true, nil); err != nil {
+		return layer.Report{}, err
+	}
+	report, err := m.files.Capture(ctx, changes)
+	if err != nil || m.saves > 0 { // the supervisor has notices only at the start
+		return report, m.explain(err)
+	}
+	var notices []string
+	err = m.call(ctx, control.OpUnenforced, nil, func(s *wire.Stream) error { return s.Receive(&notices) })
+	report.Notices = append(report.Notices, notices...)
+	return report, err
+}
+
+func (m *machine) captureJournal(ctx context.Context, mapped []string, changes layer.Sink) (report layer.Report, err error) {
+	err = m.call(ctx, control.OpCapture, mapped, func(s *wire.Stream) (err error) {
 		if err = layer.Receive(s, changes); err == nil {
 			report, err = layer.ReceiveReport(s)
 		}
 		return err
 	})
-	if err == nil {
-		err = m.addBreaches(ctx, &state)
-	}
-	return vmm.Activity{State: state, Read: report.Read, Notices: report.Notices}, err
+	return report, err
 }
 
 // addBreaches adds what the supervisor has seen to what the guest has.
@@ -147,6 +182,23 @@ func (m *machine) Save(ctx context.Context, _ bool) (*vmm.Snapshot, error) {
 	// The guest's poller never hears of what arrives during a checkpoint, such as a terminal's keys.
 	defer func() { go m.channel.Nudge() }()
 	m.saves++
+	if m.laidOut {
+		return m.checkpoint(ctx)
+	}
+	files, err := m.files.Save(ctx)
+	if err != nil {
+		return nil, errors.Join(m.explain(err), m.Resume(ctx))
+	}
+	memory, err := m.checkpoint(ctx)
+	if err != nil {
+		files.Release()
+		return nil, err
+	}
+	return &vmm.Snapshot{Parts: append(memory.Parts, files.Parts...), Release: func() { memory.Release(); files.Release() }}, nil
+}
+
+// checkpoint has gVisor save the sandbox and resume it.
+func (m *machine) checkpoint(ctx context.Context) (*vmm.Snapshot, error) {
 	dir := strconv.Itoa(m.saves)
 	defer func() { _ = m.snapshots.RemoveAll(dir) }() // the open files outlive their names
 	if err := m.call(ctx, control.OpSave, dir, nil); err != nil {

@@ -9,11 +9,13 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/stepwind/stepwind/vmm/guest"
 	"github.com/stepwind/stepwind/vmm/gvisor/internal/control"
+	"github.com/stepwind/stepwind/vmm/gvisor/internal/layerserver"
 	"github.com/stepwind/stepwind/vmm/internal/wire"
 )
 
@@ -25,9 +27,12 @@ type process struct {
 	control *wire.Session
 	// The guest's channel.
 	toGuest, fromGuest *os.File
+	files              *layerserver.Server
 
-	done chan struct{}
-	err  error // set once done is closed
+	// cause is why this side ended the process, if it did so for a failure.
+	cause atomic.Pointer[error]
+	done  chan struct{}
+	err   error // set once done is closed
 }
 
 func startSupervisor(runtime string) (*process, error) {
@@ -62,18 +67,22 @@ func startWithIDs(runtime string, ids idMapper) (_ *process, err error) {
 		return nil, err
 	}
 	theirs, ours = append(theirs, stdout), append(ours, fromGuest)
-	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
+	// These are control.ConnFD, RequestsFD and CallsFD.
+	var near, far [3]*os.File
+	for i, kind := range []int{syscall.SOCK_STREAM, syscall.SOCK_SEQPACKET, syscall.SOCK_STREAM} {
+		pair, err := syscall.Socketpair(syscall.AF_UNIX, kind|syscall.SOCK_CLOEXEC, 0)
+		if err != nil {
+			return nil, err
+		}
+		near[i], far[i] = os.NewFile(uintptr(pair[0]), "control"), os.NewFile(uintptr(pair[1]), "control")
+		theirs = append(theirs, near[i], far[i])
 	}
-	near, far := os.NewFile(uintptr(pair[0]), "control"), os.NewFile(uintptr(pair[1]), "control")
-	theirs = append(theirs, near, far)
 
 	log := &logTail{}
 	p.toGuest, p.fromGuest = toGuest, fromGuest
 	p.command = &exec.Cmd{
 		Path: runtime, Args: []string{"stepwind-gvisor", control.Supervise}, Env: []string{}, Dir: "/",
-		Stdin: stdin, Stdout: stdout, Stderr: log, ExtraFiles: []*os.File{far},
+		Stdin: stdin, Stdout: stdout, Stderr: log, ExtraFiles: far[:],
 		SysProcAttr: &syscall.SysProcAttr{
 			Cloneflags: syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWNET,
 			Setsid:     true,
@@ -92,7 +101,10 @@ func startWithIDs(runtime string, ids idMapper) (_ *process, err error) {
 	}
 	go func() {
 		_ = p.command.Wait() // its state is reported below
-		if said := log.String(); strings.HasSuffix(said, control.OutOfMemory) {
+		said := log.String()
+		if cause := p.cause.Load(); cause != nil {
+			p.err = *cause
+		} else if strings.HasSuffix(said, control.OutOfMemory) {
 			p.err = guest.Breach{Limit: guest.LimitMemory}
 		} else if said != "" {
 			p.err = errors.New(said)
@@ -105,25 +117,35 @@ func startWithIDs(runtime string, ids idMapper) (_ *process, err error) {
 	return p, nil
 }
 
-func (p *process) connect(socket *os.File, ids idMapper) error {
+func (p *process) connect(sockets [3]*os.File, ids idMapper) (err error) {
 	if ids.afterStart() {
 		if err := ids.apply(p.command.Process.Pid); err != nil {
 			return err
 		}
-		if _, err := socket.Write([]byte{0}); err != nil {
+		if _, err := sockets[0].Write([]byte{0}); err != nil {
 			return err
 		}
 	}
-	conn, err := net.FileConn(socket)
-	if err == nil {
-		p.control, err = wire.NewSession(conn)
+	var conns [3]net.Conn
+	for i, socket := range sockets {
+		if conns[i], err = net.FileConn(socket); err != nil {
+			return err
+		}
 	}
+	if p.control, err = wire.NewSession(conns[0]); err != nil {
+		return err
+	}
+	p.files, err = layerserver.New(conns[1].(*net.UnixConn), conns[2])
 	return err
 }
 
-// call makes a control call. If the supervisor dies meanwhile, the error says why.
+// call makes a control call.
 func (p *process) call(ctx context.Context, op string, request any, exchange func(*wire.Stream) error) error {
-	err := p.control.Call(ctx, op, request, exchange)
+	return p.explain(p.control.Call(ctx, op, request, exchange))
+}
+
+// explain says why the supervisor died, if that is why a call failed.
+func (p *process) explain(err error) error {
 	if errors.Is(err, wire.ErrLost) {
 		select {
 		case <-p.done:
@@ -140,7 +162,14 @@ func (p *process) kill() error {
 		return err
 	}
 	<-p.done
+	p.files.Close()
 	return nil
+}
+
+// fail ends the supervisor, and gives the reason to all who ask.
+func (p *process) fail(cause error) {
+	p.cause.CompareAndSwap(nil, &cause)
+	_ = p.command.Process.Kill() // it may have ended already
 }
 
 // logTail keeps the end of what the supervisor and the guest print.

@@ -49,7 +49,7 @@ func (c *capture) syncChildren(at place, dir *node, dirty *marks, s scope) (err 
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
 		if at.depth == MaxDepth || len(at.path)+1+len(name) > MaxPathLength {
-			c.notice(fmt.Sprintf("files more than %d directories deep, or with paths over %d bytes, were not recorded", MaxDepth, MaxPathLength))
+			c.notice(TooDeepNotice)
 			continue
 		}
 		child := dirty.children[name]

@@ -1,8 +1,8 @@
 // Package layer tracks the writable layer that a sandbox has over its image.
 //
-// A Journal reports what changed in the layer, and can lay a recorded layer
-// out again. The same code runs on the host for gVisor and inside the guest
-// for virtual machines; Send and Receive carry its entries between processes.
+// A Journal reports what changed in a virtual machine's layer, and can lay a
+// recorded one out again. gVisor has a file system of its own, which reads a
+// Tree. Both send the same entries, which Send and Receive carry between processes.
 package layer
 
 // Kind is the type of a file.
@@ -39,6 +39,11 @@ type Entry struct {
 	// Original marks the image's version of a path. It is sent once, just
 	// before the first change to that path.
 	Original bool
+
+	// Base, if set, makes the content a patch. The file is the first Kept bytes of the
+	// one that the previous capture had at Base, then zeros, with the content written over both.
+	Base string `cbor:"-"`
+	Kept int64  `cbor:"-"`
 }
 
 // Content yields a regular file's data in ascending order. Holes are left out.

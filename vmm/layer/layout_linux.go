@@ -16,7 +16,7 @@ import (
 func (j *Journal) LayOut(source Source) error {
 	l := &layout{Journal: j, open: []openLevel{{place: j.top(), node: j.mirror.root}}, links: map[uint64]*node{}}
 	err := source(func(entry Entry, content Content) error {
-		if err := entry.check(); err != nil {
+		if err := entry.Check(); err != nil {
 			return err
 		}
 		if err := l.add(entry, content); err != nil {

@@ -26,17 +26,20 @@ type sentEntry struct {
 // Send writes a source's entries to a stream. A nil source has none.
 func Send(s *wire.Stream, source Source) error {
 	if source != nil {
-		err := source(func(entry Entry, content Content) error {
-			if err := s.Queue(sentEntry{Entry: entry, HasContent: content != nil}); err != nil || content == nil {
-				return err
-			}
-			return sendContent(s, content)
-		})
+		err := source(func(entry Entry, content Content) error { return SendEntry(s, entry, content) })
 		if err != nil {
 			return err
 		}
 	}
 	return s.End()
+}
+
+// SendEntry writes one entry.
+func SendEntry(s *wire.Stream, entry Entry, content Content) error {
+	if err := s.Queue(sentEntry{Entry: entry, HasContent: content != nil}); err != nil || content == nil {
+		return err
+	}
+	return sendContent(s, content)
 }
 
 const endOfContent = int64(-1)
@@ -68,33 +71,50 @@ func Receive(s *wire.Stream, sink Sink) error {
 		} else if err != nil {
 			return err
 		}
-		if err := sent.check(); err != nil {
+		if err := sent.pass(s, sink); err != nil {
 			return err
-		}
-		if sent.HasContent && sent.Kind != File {
-			return fmt.Errorf("malformed file entry for %.200q: only a file has contents", sent.Path)
-		}
-		if !sent.HasContent {
-			if err := sink(sent.Entry, nil); err != nil {
-				return err
-			}
-			continue
-		}
-		content := &receivedContent{stream: s, size: sent.Size}
-		if err := sink(sent.Entry, content); err != nil {
-			return err
-		}
-		for !content.done { // whatever the sink left unread
-			if _, _, err := content.Next(); err != nil && !content.done {
-				return err
-			}
 		}
 	}
 }
 
-func (e Entry) check() error {
+// ReceiveEntry is Receive for what SendEntry wrote.
+func ReceiveEntry(s *wire.Stream, sink Sink) error {
+	var sent sentEntry
+	if err := s.Receive(&sent); errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF
+	} else if err != nil {
+		return err
+	}
+	return sent.pass(s, sink)
+}
+
+func (sent sentEntry) pass(s *wire.Stream, sink Sink) error {
+	if err := sent.Check(); err != nil {
+		return err
+	}
+	if !sent.HasContent {
+		return sink(sent.Entry, nil)
+	}
+	if sent.Kind != File {
+		return fmt.Errorf("malformed file entry for %.200q: only a file has contents", sent.Path)
+	}
+	content := &receivedContent{stream: s, size: sent.Size}
+	if err := sink(sent.Entry, content); err != nil {
+		return err
+	}
+	for !content.done { // whatever the sink left unread
+		if _, _, err := content.Next(); err != nil && !content.done {
+			return err
+		}
+	}
+	return nil
+}
+
+// Check refuses an entry that is not well formed.
+func (e Entry) Check() error {
 	if !validPath(e.Path) || strings.Count(e.Path, "/") > MaxDepth ||
-		e.From != "" && !validPath(e.From) || e.Kind > Device || e.Size < 0 || e.Mode > 0o7777 || len(e.Target) > MaxPathLength {
+		e.From != "" && !validPath(e.From) || e.Kind > Device || e.Size < 0 || e.Mode > 0o7777 || len(e.Target) > MaxPathLength ||
+		e.Base != "" && !validPath(e.Base) || e.Kept < 0 || e.Kept > e.Size {
 		return fmt.Errorf("malformed file entry for %.200q", e.Path)
 	}
 	return nil

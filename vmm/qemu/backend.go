@@ -83,7 +83,7 @@ func findQEMU() (string, error) {
 	if runtime.GOOS == "darwin" {
 		cure = "run `brew install qemu`"
 	}
-	return "", fmt.Errorf("%w: %s is not on PATH; %s", vmm.ErrUnavailable, host.program, cure)
+	return "", fmt.Errorf("%w: %s is not on PATH; %s", vmm.ErrAbsent, host.program, cure)
 }
 
 // Tools implements vmm.Backend. It names no runtime, since a copy of QEMU does not run apart

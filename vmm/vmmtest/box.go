@@ -45,7 +45,9 @@ type Step struct {
 	Cut int64
 	// Changed maps each path that the capture reported to its earlier and its new state.
 	Changed map[string]Change
-	Point   Point
+	// Sent counts the bytes of contents that the capture sent.
+	Sent  int64
+	Point Point
 }
 
 // Boot starts a fresh machine, which lasts as long as the test.
@@ -101,7 +103,7 @@ func (p Point) start(t testing.TB, launch func(context.Context, vmm.Spec) (vmm.M
 	t.Helper()
 	b := &Box{t: t, suite: p.suite, at: p}
 	spec := p.suite.Spec
-	spec.Dir = t.TempDir()
+	spec.Dir, spec.Patches = t.TempDir(), true
 	var err error
 	b.Machine, err = launch(b.context(), spec)
 	require.NoError(t, err)
@@ -183,7 +185,7 @@ func (b *Box) Checkpoint(step *Step) {
 	b.at.files = capture.files
 	b.at.parts, err = b.at.parts.next(snapshot)
 	require.NoError(b.t, err)
-	step.Changed, step.Point = capture.changed, b.at
+	step.Changed, step.Sent, step.Point = capture.changed, capture.sent, b.at
 }
 
 // need skips the trial if the image lacks a program.

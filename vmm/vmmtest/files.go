@@ -27,7 +27,7 @@ func (f files) source(sink layer.Sink) error {
 	depthFirst := func(a, b string) int { return slices.Compare(strings.Split(a, "/"), strings.Split(b, "/")) }
 	for _, path := range slices.SortedFunc(maps.Keys(f), depthFirst) {
 		file := f[path]
-		file.From = ""
+		file.From, file.Base, file.Kept = "", "", 0
 		var content layer.Content
 		if file.Kind == layer.File {
 			content = &textContent{text: file.Data}
@@ -53,13 +53,14 @@ func (c *textContent) Next() (int64, []byte, error) {
 }
 
 type capture struct {
-	files   files
-	changed map[string]Change
-	linked  map[uint64]string
+	before, files files
+	changed       map[string]Change
+	linked        map[uint64]string
+	sent          int64
 }
 
 func newCapture(before files) *capture {
-	c := &capture{files: files{}, changed: map[string]Change{}, linked: map[uint64]string{}}
+	c := &capture{before: before, files: files{}, changed: map[string]Change{}, linked: map[uint64]string{}}
 	maps.Copy(c.files, before)
 	return c
 }
@@ -68,6 +69,7 @@ func (c *capture) add(entry layer.Entry, content layer.Content) error {
 	file := File{Entry: entry, Data: c.linked[entry.Link]}
 	if content != nil {
 		data := make([]byte, entry.Size)
+		copy(data, c.before[entry.Base].Data[:entry.Kept])
 		for {
 			offset, piece, err := content.Next()
 			if errors.Is(err, io.EOF) {
@@ -75,7 +77,7 @@ func (c *capture) add(entry layer.Entry, content layer.Content) error {
 			} else if err != nil {
 				return err
 			}
-			copy(data[offset:], piece)
+			c.sent += int64(copy(data[offset:], piece))
 		}
 		if file.Data = string(data); entry.Link != 0 {
 			c.linked[entry.Link] = file.Data

@@ -23,13 +23,14 @@ type Suite struct {
 // Run runs every trial. Most start from one snapshot of one booted machine.
 func (s Suite) Run(t *testing.T) {
 	t.Run("contained", s.runContained)
+	t.Run("a large deleted file", s.largeDeletedFile)
 	start := s.Boot(t)
 	booted := start.Run("true").Point
 	start.Close()
 	for _, group := range []struct {
 		name   string
 		trials map[string]func(*testing.T, *Box)
-	}{{"shell", shellTrials}, {"output", outputTrials}, {"interpreters", interpreterTrials}, {"trace", traceTrials}, {"restore", restoreTrials}, {"isolation", isolationTrials}} {
+	}{{"shell", shellTrials}, {"output", outputTrials}, {"interpreters", interpreterTrials}, {"trace", traceTrials}, {"restore", restoreTrials}, {"identity", identityTrials}, {"isolation", isolationTrials}} {
 		for _, name := range sortedKeys(group.trials) {
 			t.Run(group.name+"/"+name, func(t *testing.T) { group.trials[name](t, booted.Restore(t)) })
 		}

@@ -14,7 +14,6 @@ import (
 	"github.com/stepwind/stepwind/sessions/tree"
 	"github.com/stepwind/stepwind/vmm"
 	"github.com/stepwind/stepwind/vmm/guest"
-	"github.com/stepwind/stepwind/vmm/layer"
 )
 
 // Capture is what a machine has done since its last capture. Its text is redacted, but not its files' names or contents.
@@ -36,17 +35,9 @@ type Capture struct {
 // It cannot be cancelled, since what the journal has reported it does not report again.
 // The error is a Fault unless the store is to blame.
 func (m *Machine) Capture(batch *store.Batch) (Capture, error) {
-	edits, inspector := newTreeEdits(batch), inspect.New(context.Background(), batch, m.Secrets)
-	activity, err := m.boundedCapture(func(entry layer.Entry, content layer.Content) error {
-		if content != nil {
-			content = inspectedContent{content, inspector}
-		}
-		stored, err := edits.add(entry, content)
-		if content != nil {
-			inspector.Seen(stored)
-		}
-		return err
-	})
+	inspector := inspect.New(context.Background(), batch, m.Secrets)
+	edits := newTreeEdits(batch, m.tree, inspector)
+	activity, err := m.boundedCapture(edits.add)
 	var files object.ID
 	if err == nil {
 		files, err = tree.Apply(batch, m.tree, edits.edits)
@@ -105,17 +96,4 @@ func (m *Machine) redact(texts []string) []string {
 		texts[i] = m.Secrets.Redact(texts[i])
 	}
 	return texts
-}
-
-type inspectedContent struct {
-	layer.Content
-	inspector *inspect.Inspector
-}
-
-func (c inspectedContent) Next() (int64, []byte, error) {
-	offset, data, err := c.Content.Next()
-	if err == nil {
-		c.inspector.See(offset, data)
-	}
-	return offset, data, err
 }

@@ -58,7 +58,7 @@ func (l *Launcher) Launch(ctx context.Context, plan Plan, listener api.Listener)
 	m := &Machine{Config: config, pins: &l.Pins, tree: from.Tree}
 	m.Info = backend.Info()
 	// Pinned first, so that nothing it needs is removed while it waits to be admitted.
-	l.Pins.add(m, Pin{Point: from, Image: config.ImageID, Backend: m.Info.Name, Paused: plan.Paused})
+	l.Pins.add(m, Pin{Point: from, Files: from.Tree, Image: config.ImageID, Backend: m.Info.Name, Paused: plan.Paused})
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, m.Close())
@@ -82,6 +82,7 @@ func (l *Launcher) Launch(ctx context.Context, plan Plan, listener api.Listener)
 	spec := vmm.Spec{
 		Image: m.Image, CPUs: config.CPUs, Memory: config.Memory, Disk: config.Disk, Processes: config.Processes,
 		Dir: m.Dir, CacheDir: storedir.Cache(l.store.Dir()), Notify: listener.Say, Paused: plan.Paused,
+		Files: newStoredTree(l.store, from.Tree), Patches: true,
 	}
 	var parts *snapshot.Parts
 	if from.Snapshot == nil {
@@ -95,7 +96,7 @@ func (l *Launcher) Launch(ctx context.Context, plan Plan, listener api.Listener)
 			l.Pins.change(m, func(p *Pin) { p.Point = point })
 		})
 	}
-	if err != nil && parts != nil && ctx.Err() == nil && !errors.As(err, new(filesError)) {
+	if err != nil && parts != nil && ctx.Err() == nil && !FilesUnreadable(err) {
 		return nil, MemoryError{err}
 	} else if err != nil {
 		return nil, err

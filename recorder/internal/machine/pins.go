@@ -7,12 +7,15 @@ import (
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/object"
 )
 
 // Pin is what a machine needs of the store.
 type Pin struct {
 	// Point is the machine's last snapshot. The next one builds on it, so it must stay even if no step refers to it.
-	Point          sessions.ResumePoint
+	Point sessions.ResumePoint
+	// Files is the tree that the machine started with, which it may read for as long as it lives.
+	Files          object.ID
 	Image, Backend string
 	// Tools is nil until the machine has started.
 	Tools map[string]string

@@ -3,6 +3,7 @@ package machine
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -34,7 +35,10 @@ func (e filesError) Error() string {
 }
 func (e filesError) Unwrap() error { return e.cause }
 
-// treeSource feeds a stored tree to a machine. Their kinds of file have the same values.
+// FilesUnreadable reports whether a machine failed because the store could not give it a file.
+func FilesUnreadable(err error) bool { return errors.As(err, new(filesError)) }
+
+// treeSource feeds a stored tree to a machine that needs all of it laid out.
 func treeSource(objects object.BulkGetter, root object.ID) layer.Source {
 	return func(sink layer.Sink) error {
 		ctx, cancel := context.WithCancel(context.Background())
@@ -134,16 +138,11 @@ func (f *pieceFeed) into(sink layer.Sink) error {
 		if p.entry == nil {
 			continue // the sink left it unread
 		}
-		file := p.entry.File
 		var content layer.Content
-		if file.Kind == tree.Regular {
+		if p.entry.File.Kind == tree.Regular {
 			content = f
 		}
-		err := sink(layer.Entry{
-			Path: p.entry.Path, Kind: layer.Kind(file.Kind), Mode: file.Mode, UID: file.UID, GID: file.GID,
-			ModTime: file.ModTime, Size: file.Size(), Target: file.Target, Link: file.Link,
-		}, content)
-		if err != nil {
+		if err := sink(layerEntry(*p.entry), content); err != nil {
 			return err
 		}
 	}

@@ -196,6 +196,9 @@ func (a *Attempt) Preview(ctx context.Context) (view jsonview.Step, err error) {
 func (a *Attempt) Outcome(ctx context.Context) (api.Outcome, error) {
 	a.Notices = a.Machine.Notices()
 	if err := a.Run(ctx, a); err != nil {
+		if cause := a.Machine.Died(); machine.FilesUnreadable(cause) { // which says nothing about the command
+			return api.Outcome{}, cause
+		}
 		a.Interrupted, a.Duration = true, time.Since(a.Started)
 		a.Notices = append(a.Notices, fmt.Sprint("the machine failed: ", err))
 	}

@@ -37,13 +37,15 @@ func (k *Keeper) dropSpareFiles(ctx context.Context, result store.Collection, re
 				result.Tools[hash] = true
 			}
 		}
-		if starting {
-			return
+		cache := storedir.Cache(k.Store.Dir())
+		// Copies of files always go, as some may be of files that have just been deleted.
+		spare = []string{vmm.FilesDir(cache)}
+		if !starting {
+			spare = append(spare, k.Tools.Others(result.Tools)...)
 		}
-		spare = k.Tools.Others(result.Tools)
 		// A snapshot of a drifting image can need the very disk that is cached.
-		if !slices.ContainsFunc(k.Backends, func(b vmm.Backend) bool { return b.Info().CopiesImage && result.Backends[b.Info().Name] }) {
-			spare = append(spare, storedir.Cache(k.Store.Dir()))
+		if !starting && !slices.ContainsFunc(k.Backends, func(b vmm.Backend) bool { return b.Info().CopiesImage && result.Backends[b.Info().Name] }) {
+			spare[0] = cache
 		}
 		for i := 0; i < len(spare) && !request.DryRun; i++ {
 			moved := filepath.Join(bin, filepath.Base(spare[i]))
@@ -101,7 +103,8 @@ func (k *Keeper) removeImage(ctx context.Context, id string) error {
 	})
 }
 
-type storeSize struct{ total, packs int64 }
+// storeSize has the total, and two parts of it. Copies are the files cached for machines, which any collection frees.
+type storeSize struct{ total, packs, copies int64 }
 
 // size leaves out what lasts only as long as a machine, and takes each image at its word.
 func (k *Keeper) size() (size storeSize) {
@@ -117,6 +120,9 @@ func (k *Keeper) size() (size storeSize) {
 		case "packs":
 			size.packs = diskUsage(path)
 			size.total += size.packs
+		case "cache":
+			size.copies = diskUsage(vmm.FilesDir(path))
+			size.total += diskUsage(path)
 		default:
 			size.total += diskUsage(path)
 		}

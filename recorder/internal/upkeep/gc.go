@@ -62,7 +62,7 @@ func (k *Keeper) GC(ctx context.Context, request api.GC, listener api.Listener) 
 	before := k.size()
 	policy := store.Policy{OlderThan: time.Duration(request.OlderThanMS) * time.Millisecond, Thin: request.Thin, Sessions: request.Sessions}
 	if request.MaxBytes > 0 {
-		policy.MaxSize = max(1, request.MaxBytes-(before.total-before.packs))
+		policy.MaxSize = max(1, request.MaxBytes-(before.total-before.packs-before.copies))
 	}
 	result, err := k.Store.Collect(ctx, store.CollectOptions{
 		Policy: policy, DryRun: request.DryRun, Notify: listener.Say, Remove: k.Sessions.RemoveUnused,
@@ -102,7 +102,7 @@ func (k *Keeper) inUse(dryRun bool) (live store.Live) {
 	k.Pool.Pins.With(func(all []machine.Pin, _ bool) {
 		for _, pin := range all {
 			if !dryRun || !pin.Paused {
-				live.Points = append(live.Points, pin.Point)
+				live.Points = append(live.Points, pin.Point, sessions.ResumePoint{Tree: pin.Files})
 			}
 		}
 	})

@@ -33,7 +33,7 @@ func runscConfig() (*config.Config, error) {
 	err := flags.Parse([]string{
 		"--root=" + scratchDir + "/state", "--log=" + runscLog, "--panic-log=" + runscLog, "--pod-init-config=" + initConfig,
 		"--network=none", "--ignore-cgroups",
-		// Writes go to our overlay, where the journal sees them.
+		// Nothing is written to the directory that it boots in.
 		"--overlay2=none",
 		// A long pause for a snapshot is no cause for alarm.
 		"--watchdog-action=log",
@@ -57,7 +57,7 @@ func writeBundle(c control.Config) (*specs.Spec, error) {
 	spec := &specs.Spec{
 		Version:  specs.Version,
 		Hostname: "sandbox",
-		Root:     &specs.Root{Path: mergedDir},
+		Root:     &specs.Root{Path: bootDir, Readonly: true},
 		Process: &specs.Process{
 			Args: []string{guestBinary}, Cwd: "/", Env: []string{"HOME=/"}, Capabilities: capabilities,
 			Rlimits: []specs.POSIXRlimit{{Type: "RLIMIT_NOFILE", Soft: 65536, Hard: 65536}},
@@ -65,8 +65,7 @@ func writeBundle(c control.Config) (*specs.Spec, error) {
 		Mounts: []specs.Mount{
 			{Destination: guest.RunDir, Type: "tmpfs", Options: []string{"mode=0755"}},
 			{Destination: "/dev/shm", Type: "tmpfs", Options: []string{"mode=1777", fmt.Sprint("size=", c.Memory/2)}},
-			// gVisor covers an empty /tmp with a tmpfs of its own, out of the
-			// journal's sight, unless there is a mount for it. It ignores this type.
+			// gVisor mounts a tmpfs on /tmp unless there is a mount for it. It ignores this type.
 			{Destination: "/tmp", Type: "unmounted"},
 		},
 		Linux: &specs.Linux{},

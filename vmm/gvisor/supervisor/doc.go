@@ -1,7 +1,7 @@
 // Package supervisor is the stepwind-gvisor program. It is gVisor's runsc,
 // plus the process that owns one sandbox.
 //
-// That process is root and PID 1 in namespaces of its own. It mounts the
-// sandbox's file system there and keeps the journal, so when it ends, for
-// whatever reason, the kernel removes every process and mount.
+// That process is root and PID 1 in namespaces of its own. It mounts the image
+// there and starts gVisor, so when it ends, for whatever reason, the kernel
+// removes every process and mount.
 package supervisor

@@ -32,6 +32,7 @@ func Run() error {
 	applyMachineSize()
 	restartInterruptedOpens()
 	limitForks()
+	offerLayer()
 	maincli.Main()
 	return nil
 }
@@ -54,7 +55,7 @@ func supervise() error {
 			control.OpCreate:     wire.Handle(s.create),
 			control.OpStart:      wire.Handle(s.start),
 			control.OpPause:      wire.Handle(s.pause),
-			control.OpCapture:    wire.Handle(s.capture),
+			control.OpHasLayerFS: wire.Handle(func(any, *wire.Stream) error { return nil }),
 			control.OpUnenforced: wire.Handle(s.unenforced),
 			control.OpBreaches:   wire.Handle(s.breaches),
 			control.OpSave:       wire.Handle(s.save),

@@ -29,6 +29,8 @@ const (
 	releaseWait = 50 * time.Millisecond
 	// A sandbox that has twice its limit and kernelRoom more is ended, whatever holds the memory.
 	kernelRoom = 512 << 20
+	// roomPerFile is added for each file that its disk allows, as the kernel knows of those that it has written.
+	roomPerFile = 2 << 10
 )
 
 var errOutOfMemory = errors.New(control.OutOfMemory)
@@ -37,9 +39,9 @@ var errOutOfMemory = errors.New(control.OutOfMemory)
 // one. gVisor keeps all of its programs' memory in one file, whose size on the
 // host is exact. Past the limit, the largest process is killed.
 type memoryWatch struct {
-	sandbox *runsc.Sandbox
-	limit   int64
-	end     func(error)
+	sandbox     *runsc.Sandbox
+	limit, room int64
+	end         func(error)
 
 	files []*os.File
 	statm *os.File
@@ -110,7 +112,7 @@ func (w *memoryWatch) watch() {
 		used := w.used()
 		switch {
 		case w.paused.Load():
-		case used+w.kernelUsed() > 2*w.limit+kernelRoom:
+		case used+w.kernelUsed() > 2*w.limit+w.room:
 			w.end(errOutOfMemory)
 			return
 		case used > w.limit:

@@ -3,54 +3,56 @@ package supervisor
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path"
-	"path/filepath"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/stepwind/stepwind/vmm/guest"
+	"github.com/stepwind/stepwind/vmm/guest/gvisorroot"
 	"github.com/stepwind/stepwind/vmm/gvisor/internal/control"
-	"github.com/stepwind/stepwind/vmm/layer"
+	"github.com/stepwind/stepwind/vmm/gvisor/internal/layerfs"
 )
 
 // A private tmpfs covers scratchDir, which keeps paths short and leaves nothing behind.
 const (
 	scratchDir = "/tmp"
 	imageDir   = scratchDir + "/image"
-	mergedDir  = scratchDir + "/root"
-	layerDir   = scratchDir + "/layer"
+	// bootDir is gVisor's root until the guest has mounted the sandbox's files.
+	bootDir = scratchDir + "/boot"
 
 	guestBinary = guest.Dir + "/guest"
 )
 
-// rootFS is the sandbox's file system: an overlay for each mount of the image.
+// rootFS is what the sandbox's file system is made from.
 type rootFS struct {
-	stacks []stack
-	guest  *os.File
-	notice string
+	// image is a copy of the image's mounts, from which ".." leads nowhere.
+	image int
+	// writes is the file on disk that takes what the sandbox writes.
+	writes *os.File
 }
 
+// stack is a read-only overlay for one mount of the image.
 type stack struct {
 	point string
 	// lowers name open directories through /proc, as the real paths may be
 	// covered by now, or hold characters that mount options cannot.
-	lowers            []string
-	mask, upper, work string
+	lowers []string
+	mask   string
 }
 
-// prepareRoot mounts the image and an empty place for the writable layer.
+// prepareRoot mounts the image, and the directory that gVisor boots in.
 func prepareRoot(c control.Config) (r *rootFS, err error) {
-	r = &rootFS{}
-	if r.guest, err = os.Open(c.Guest); err != nil {
+	program, err := os.Open(c.Guest)
+	if err != nil {
 		return nil, err
 	}
+	defer program.Close()
+	var stacks []stack
 	for i, mount := range c.Mounts {
-		n := strconv.Itoa(i)
-		s := stack{point: mount.Point, mask: scratchDir + "/mask/" + n, upper: layerDir + "/upper" + n, work: layerDir + "/work" + n}
+		s := stack{point: mount.Point, mask: scratchDir + "/mask/" + strconv.Itoa(i)}
 		for _, dir := range mount.Dirs {
 			held, err := hold(dir)
 			if err != nil {
@@ -58,10 +60,13 @@ func prepareRoot(c control.Config) (r *rootFS, err error) {
 			}
 			s.lowers = append(s.lowers, held)
 		}
-		r.stacks = append(r.stacks, s)
+		stacks = append(stacks, s)
 	}
-	disk, err := hold(c.Dir)
-	if err != nil {
+	r = &rootFS{}
+	if r.writes, err = os.CreateTemp(c.Dir, ""); err != nil {
+		return nil, err
+	}
+	if err := os.Remove(r.writes.Name()); err != nil {
 		return nil, err
 	}
 
@@ -75,15 +80,15 @@ func prepareRoot(c control.Config) (r *rootFS, err error) {
 	if err := mountAt(scratchDir, "tmpfs", 0, "mode=700,size=100%"); err != nil {
 		return nil, err
 	}
-	if err := r.mountLayer(c.Disk, disk); err != nil {
-		return nil, err
-	}
-	for _, s := range r.stacks {
+	for _, s := range stacks {
 		if err := s.prepare(c.Hidden); err != nil {
 			return nil, err
 		}
 	}
-	return r, nil
+	if r.image, err = unix.OpenTree(unix.AT_FDCWD, imageDir, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE); err != nil {
+		return nil, fmt.Errorf("copy the image's mounts: %w", err)
+	}
+	return r, makeBootDir(program)
 }
 
 // hold opens a directory for the life of the process.
@@ -105,25 +110,9 @@ func mountAt(dir, kind string, flags uintptr, options string) error {
 	return nil
 }
 
-// mountLayer makes room for the upper directories: a tmpfs, whose size is the
-// disk limit. Before Linux 6.6 it lacks the attributes that overlayfs needs.
-func (r *rootFS) mountLayer(size int64, disk string) error {
-	if err := mountAt(layerDir, "tmpfs", 0, fmt.Sprintf("mode=700,size=%d,nr_inodes=%d", size, size/2048)); err != nil {
-		return err
-	}
-	if unix.Setxattr(layerDir, "user.probe", nil, 0) == nil {
-		return nil
-	}
-	r.notice = "on Linux before 6.6 the sandbox's files are kept on the store's disk, and --disk does not limit them"
-	if err := unix.Mount(disk, layerDir, "", unix.MS_BIND, ""); err != nil {
-		return fmt.Errorf("mount the writable layer: %w", err)
-	}
-	return nil
-}
-
-// prepare mounts the stack's part of the bare image, and makes its upper directory.
+// prepare mounts the stack's part of the image.
 func (s *stack) prepare(hidden []string) error {
-	if err := errors.Join(os.MkdirAll(s.mask, 0o755), os.Mkdir(s.upper, 0o755), os.Mkdir(s.work, 0o700)); err != nil {
+	if err := os.MkdirAll(s.mask, 0o755); err != nil {
 		return err
 	}
 	for _, name := range hidden {
@@ -141,7 +130,7 @@ func (s *stack) prepare(hidden []string) error {
 			}
 		}
 	}
-	return mountAt(path.Join(imageDir, s.point), "overlay", unix.MS_RDONLY, s.options())
+	return mountAt(path.Join(imageDir, s.point), "overlay", unix.MS_RDONLY, "userxattr,lowerdir="+s.mask+":"+strings.Join(s.lowers, ":"))
 }
 
 // hide puts a whiteout in the mask, under directories that look like the image's.
@@ -172,47 +161,34 @@ func (s *stack) hide(relative string) error {
 	return nil
 }
 
-func (s *stack) options() string {
-	return "userxattr,lowerdir=" + s.mask + ":" + strings.Join(s.lowers, ":")
-}
-
-func (r *rootFS) overlay() layer.Overlay {
-	overlay := layer.Overlay{Merged: mergedDir, Image: imageDir, Uppers: map[string]string{}}
-	for _, s := range r.stacks {
-		overlay.Uppers[s.point] = s.upper
-	}
-	return overlay
-}
-
-// mount puts the layer over the image, and the guest where it cannot be changed.
-func (r *rootFS) mount() error {
-	if err := os.Mkdir(mergedDir, 0o755); err != nil {
-		return err
-	}
-	for _, s := range r.stacks {
-		if err := mountInRoot(s.point, "overlay", s.options()+",upperdir="+s.upper+",workdir="+s.work); err != nil {
+// makeBootDir puts the guest where it cannot be changed. All machines share the one copy.
+func makeBootDir(program *os.File) error {
+	for _, dir := range []string{guest.RunDir, gvisorroot.MountPoint, "/proc", "/sys", "/dev"} {
+		if err := os.MkdirAll(bootDir+dir, 0o755); err != nil {
 			return err
 		}
 	}
-	if err := mountInRoot(guest.Dir, "tmpfs", "mode=755"); err != nil {
-		return err
+	const place = bootDir + guestBinary
+	err := os.WriteFile(place, nil, 0o755)
+	if err == nil {
+		err = unix.Mount("/proc/self/fd/"+strconv.Itoa(int(program.Fd())), place, "", unix.MS_BIND, "")
 	}
-	binary, err := os.OpenFile(mergedDir+guestBinary, os.O_WRONLY|os.O_CREATE, 0o755)
+	if err == nil {
+		err = unix.Mount("", place, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, "")
+	}
 	if err != nil {
-		return err
-	}
-	_, err = io.Copy(binary, r.guest)
-	if err = errors.Join(err, binary.Close(), r.guest.Close(), os.Mkdir(mergedDir+guest.RunDir, 0o755)); err != nil {
 		return fmt.Errorf("install the guest: %w", err)
 	}
-	return unix.Mount("", mergedDir+guest.Dir, "", unix.MS_REMOUNT|unix.MS_RDONLY|unix.MS_NOSUID|unix.MS_NODEV, "")
+	return nil
 }
 
-// mountInRoot checks the mount point first, since the recorded files could make it a symlink.
-func mountInRoot(point, kind, options string) error {
-	dir := path.Join(mergedDir, point)
-	if real, err := filepath.EvalSymlinks(dir); err != nil || real != dir {
-		return fmt.Errorf("%s must be a directory in the sandbox's files", point)
+// packLayer gathers what the file system in gVisor's kernel needs.
+func (r *rootFS) packLayer(c control.Config) (*os.File, error) {
+	config := layerfs.Config{Disk: c.Disk}
+	for _, mount := range c.Mounts {
+		if mount.Point != "/" { // the host's own programs
+			config.Untraced = append(config.Untraced, mount.Point)
+		}
 	}
-	return mountAt(dir, kind, 0, options)
+	return layerfs.Pack(config, layerfs.Descriptors{Image: r.image, Scratch: int(r.writes.Fd()), Requests: control.RequestsFD, Calls: control.CallsFD})
 }

@@ -14,7 +14,6 @@ import (
 
 	"github.com/stepwind/stepwind/vmm/gvisor/internal/control"
 	"github.com/stepwind/stepwind/vmm/internal/wire"
-	"github.com/stepwind/stepwind/vmm/layer"
 )
 
 const containerID = "sandbox"
@@ -25,12 +24,10 @@ type sandbox struct {
 	ended  chan error
 
 	root      *rootFS
-	journal   *layer.Journal
-	hints     *hintReader
 	runsc     *config.Config
 	container *container.Container
 	memory    *memoryWatch
-	// notices are for the next capture.
+	// notices have not been asked for yet.
 	notices []string
 }
 
@@ -40,35 +37,24 @@ func (s *sandbox) prepare(c control.Config, _ *wire.Stream) (err error) {
 	if s.root, err = prepareRoot(c); err != nil {
 		return err
 	}
-	if s.root.notice != "" {
-		s.notices = append(s.notices, s.root.notice)
-	}
 	if err := confineTo(c.CPUs); err != nil {
 		s.notices = append(s.notices, fmt.Sprintf("this host does not let a process choose its CPUs (%v), so --cpus does not limit the sandbox", err))
 	}
 	return os.Mkdir(control.SnapshotDir, 0o700)
 }
 
-func (s *sandbox) unenforced(_ any, stream *wire.Stream) error { return stream.Send(s.notices) }
+func (s *sandbox) unenforced(_ any, stream *wire.Stream) error {
+	notices := s.notices
+	s.notices = nil
+	return stream.Send(notices)
+}
 
 func (s *sandbox) breaches(_ any, stream *wire.Stream) error {
 	return stream.Send(s.memory.takeBreaches())
 }
 
-func (s *sandbox) create(_ any, stream *wire.Stream) (err error) {
-	if s.journal, err = layer.NewJournal(s.root.overlay()); err != nil {
-		return err
-	}
-	if err := s.journal.LayOut(func(sink layer.Sink) error { return layer.Receive(stream, sink) }); err != nil {
-		return err
-	}
-	if err := s.root.mount(); err != nil {
-		return err
-	}
-	if err := s.journal.Watch(); err != nil {
-		return err
-	}
-	if s.hints, err = readHints(s.journal); err != nil {
+func (s *sandbox) create(any, *wire.Stream) (err error) {
+	if layerSocket, err = s.root.packLayer(s.config); err != nil {
 		return err
 	}
 	if s.runsc, err = runscConfig(); err != nil {
@@ -95,7 +81,7 @@ func (s *sandbox) start(snapshot string, _ *wire.Stream) (err error) {
 	if err != nil {
 		return err
 	}
-	s.memory = &memoryWatch{sandbox: s.container.Sandbox, limit: s.config.Memory, end: func(err error) { s.ended <- err }}
+	s.memory = &memoryWatch{sandbox: s.container.Sandbox, limit: s.config.Memory, room: kernelRoom + s.config.Disk/control.DiskPerName*roomPerFile, end: func(err error) { s.ended <- err }}
 	if err := s.memory.start(sentry.Pid); err != nil {
 		s.notices = append(s.notices, fmt.Sprintf("the sandbox's memory cannot be measured on this host (%v), so --memory does not limit it", err))
 	}
@@ -113,26 +99,6 @@ func (s *sandbox) pause(paused bool, _ *wire.Stream) error {
 	}
 	defer s.memory.setPaused(false)
 	return s.container.Sandbox.Resume(containerID)
-}
-
-func (s *sandbox) capture(mapped []string, stream *wire.Stream) error {
-	if err := s.pause(true, nil); err != nil {
-		return err
-	}
-	s.hints.flush()
-	for _, path := range mapped {
-		s.journal.NoteWrite(path)
-	}
-	var report layer.Report
-	err := layer.Send(stream, func(sink layer.Sink) (err error) {
-		report, err = s.journal.Capture(sink)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	report.Notices, s.notices = append(report.Notices, s.notices...), nil
-	return layer.SendReport(stream, report)
 }
 
 func (s *sandbox) save(snapshot string, _ *wire.Stream) error {

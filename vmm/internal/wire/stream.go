@@ -42,6 +42,12 @@ var (
 	decoder, _ = cbor.DecOptions{ByteStringToString: cbor.ByteStringToStringAllowed}.DecMode()
 )
 
+// Marshal encodes a value as a stream does, for a message that travels alone.
+func Marshal(value any) ([]byte, error) { return encoder.Marshal(value) }
+
+// Unmarshal decodes what Marshal returned.
+func Unmarshal(data []byte, value any) error { return decoder.Unmarshal(data, value) }
+
 // Stream is one call. One goroutine may send while another receives.
 type Stream struct {
 	reader *bufio.Reader

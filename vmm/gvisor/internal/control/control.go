@@ -23,16 +23,19 @@ const ConnFD = 3
 const (
 	// OpPrepare takes a Config and makes SnapshotDir.
 	OpPrepare = "prepare"
-	// OpUnenforced returns a notice for each limit that will not hold.
+	// OpHasLayerFS does nothing. A runtime that refuses it is from before the sandbox had
+	// a file system of its own. It has its files laid out, and keeps a layer.Journal.
+	OpHasLayerFS = "has-layerfs"
+	// OpUnenforced returns a notice, once, for each limit that will not hold.
 	OpUnenforced = "unenforced"
-	// OpCreate is followed by the files to lay out, and makes the sandbox.
+	// OpCreate makes the sandbox. For an older runtime, the files to lay out follow.
 	OpCreate = "create"
 	// OpStart takes the name of a snapshot to restore, or "" to boot.
 	OpStart = "start"
 	// OpPause takes true to pause the sandbox, and false to resume it.
 	OpPause = "pause"
-	// OpCapture takes paths that may have changed unseen and pauses the
-	// sandbox. It returns the changed files, then a layer.Report.
+	// OpCapture is an older runtime's. It takes paths that may have changed unseen
+	// and pauses the sandbox. It returns the changed files, then a layer.Report.
 	OpCapture = "capture"
 	// OpBreaches returns the limits run into since it was last called.
 	OpBreaches = "breaches"

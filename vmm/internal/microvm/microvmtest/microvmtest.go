@@ -14,7 +14,7 @@ import (
 	"github.com/stepwind/stepwind/vmm/vmmtest"
 )
 
-// Run tests a backend, or skips the test with the reason why it cannot run here.
+// Run tests a backend, unless the host lacks it.
 func Run(t *testing.T, backend vmm.Backend) {
 	suite := Suite(t, backend)
 	suite.Run(t)
@@ -29,9 +29,7 @@ func Run(t *testing.T, backend vmm.Backend) {
 
 // Suite describes machines with a small image.
 func Suite(t testing.TB, backend vmm.Backend) vmmtest.Suite {
-	if err := backend.Probe(t.Context()); err != nil {
-		t.Skipf("%s is NOT tested here: %v", backend.Info().Name, err)
-	}
+	vmmtest.NeedBackend(t, backend)
 	vmmtest.Programs(t)
 	spec := vmm.Spec{CPUs: 1, Memory: 512 << 20, Disk: 1 << 30, CacheDir: t.TempDir()}
 	var err error

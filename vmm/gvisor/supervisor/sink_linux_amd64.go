@@ -1,5 +1,0 @@
-package supervisor
-
-import "golang.org/x/sys/unix"
-
-var legacyLinkCalls = []int{unix.SYS_LINK}

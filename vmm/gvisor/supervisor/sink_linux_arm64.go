@@ -1,3 +1,0 @@
-package supervisor
-
-var legacyLinkCalls []int
