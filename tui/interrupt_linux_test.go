@@ -15,7 +15,7 @@ func TestInterruptingAnAgentsStep(t *testing.T) {
 	d := recordertest.NewDaemon(t)
 	d.Start("agent", "true")
 	u := start(t, Options{Reader: d.Store, Client: d.Client, Refs: []string{"agent"}}, 100, 30)
-	u.press("I").sees("running no step")
+	u.press("X").sees("running no step")
 
 	started, interrupted := make(chan struct{}), make(chan bool, 1)
 	hasStarted := sync.OnceFunc(func() { close(started) })
@@ -25,6 +25,6 @@ func TestInterruptingAnAgentsStep(t *testing.T) {
 		interrupted <- step.Interrupted
 	}()
 	<-started
-	u.refresh().press("I").sees("Interrupted the running step of agent")
+	u.refresh().press("X").sees("Interrupted the running step of agent")
 	require.True(t, <-interrupted)
 }

@@ -73,7 +73,7 @@ var (
 )
 
 // InterruptStep acts on the selected step's session.
-var InterruptStep = bind(travel, "I", "interrupt", "Interrupt the step that the session is running, whoever started it")
+var InterruptStep = bind(travel, "X", "interrupt", "Interrupt the step that the session is running, whoever started it")
 
 // Bisect, probe, blame, search and rerun, and the lists of what they find.
 var (
