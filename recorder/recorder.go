@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/internal/agent"
 	"github.com/stepwind/stepwind/recorder/internal/breakpoint"
 	"github.com/stepwind/stepwind/recorder/internal/events"
 	"github.com/stepwind/stepwind/recorder/internal/keyring"
@@ -65,6 +66,7 @@ type Options struct {
 type Recorder struct {
 	parts    session.Parts
 	sessions *session.Manager
+	agents   *agent.Manager
 	upkeep   *upkeep.Keeper
 	lock     *flock.Flock
 }
@@ -95,6 +97,7 @@ func Open(s *store.Store, options Options) (*Recorder, error) {
 		cmp.Or(options.MaxMachines, DefaultMaxMachines), cmp.Or(options.MaxPrepared, DefaultMaxPrepared),
 		func(ctx context.Context, busyToo bool) { r.sessions.Evict(ctx, busyToo) })
 	r.sessions = session.NewManager(r.parts)
+	r.agents = agent.NewManager(r.sessions)
 	r.upkeep = &upkeep.Keeper{
 		Store: s, Events: p.Events, Keyring: p.Keyring, Uploads: p.Uploads, Tools: shelf, Saver: p.Saver, Pool: p.Pool,
 		Sessions: r.sessions, Backends: options.Backends, Collecting: semaphore.NewWeighted(1),

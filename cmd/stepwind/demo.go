@@ -20,8 +20,8 @@ func (a *app) demoCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "demo",
 		Short: "Record a failing agent and a branch that passes, then look at both",
-		Long: `Record a scripted agent that breaks a small project, then branch from just before its
-mistake and take another approach. The TUI opens on the result; with no terminal,
+		Long: `Record a small agent that breaks a project, then bring it back as it was before its mistake
+and give it a hint. Its model is a script, so it needs no key. The TUI opens on the result; with no terminal,
 the log and the diff are printed.`,
 		Example: `  stepwind demo
   stepwind demo --backend qemu`,
@@ -50,7 +50,7 @@ func (a *app) tellStory(text string) {
 func (a *app) tellStep(step jsonview.Step, showOutput bool) {
 	p := page{colour: useColour(a.stderr)}
 	mark := p.paint(green, "ok  ")
-	if step.ExitCode == nil || *step.ExitCode != 0 {
+	if step.Summary().Failed {
 		mark = p.paint(red, "FAIL")
 	}
 	fmt.Fprintf(a.stderr, "%3d  %s  %s\n", step.Step, mark, termtext.Fit(termtext.Line(diffview.OneLine(step.Command)), 68))

@@ -51,11 +51,16 @@ func (f *sandboxFlags) addPausedTo(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.request.Paused, "paused", false, "hold the first call at a breakpoint")
 }
 
-func (a *app) newSession(ctx context.Context, c *client.Client, f *sandboxFlags) (session jsonview.Session, err error) {
-	if f.request.Labels, err = parsePairs("label", f.labels); err != nil {
-		return session, err
+// parse completes the request, once the flags have been read.
+func (f *sandboxFlags) parse() (err error) {
+	if f.request.Labels, err = parsePairs("label", f.labels); err == nil {
+		_, err = parsePairs("env", f.request.Env)
 	}
-	if _, err := parsePairs("env", f.request.Env); err != nil {
+	return err
+}
+
+func (a *app) newSession(ctx context.Context, c *client.Client, f *sandboxFlags) (session jsonview.Session, err error) {
+	if err := f.parse(); err != nil {
 		return session, err
 	}
 	return c.NewFrom(ctx, f.local, f.request, a.notices())

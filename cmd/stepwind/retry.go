@@ -6,10 +6,12 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
@@ -17,19 +19,26 @@ import (
 
 func (a *app) retryCommand() *cobra.Command {
 	var retry client.Retry
+	var model modelFlags
+	var inside api.RunAgent
 	command := &cobra.Command{
-		Use:   "retry REF [--prompt TEXT] -- HARNESS...",
+		Use:   "retry REF [--prompt TEXT] [-- HARNESS...]",
 		Short: "Branch at a step, and run an agent on from there",
-		Long: `Branch at a step, and start an agent's harness on the branch. The harness runs on this machine,
+		Long: `Branch at a step, and run an agent on from there. No step is run again.
+
+An agent that "stepwind agent" recorded goes on inside the sandbox, until it ends or waits for its
+user. The prompt is added to its conversation after that step's result, and --model swaps its model.
+
+For any other agent, give the command that starts its harness. That runs on this machine,
 with the branch's name in STEPWIND_SESSION and the prompt in STEPWIND_PROMPT. The Python SDK
 attaches to that session by itself, and hands back the state that the harness sent with its
-steps, such as its messages. No step is run again.
+steps, such as its messages. One argument after -- is shell source; several are a command and its arguments.
 
-One argument after -- is shell source; several are a command and its arguments. The exit
-code is the harness's own, or 125 if Stepwind itself fails.`,
-		Example: `  stepwind retry fix@12 --prompt 'Leave the tests as they are.' -- python agent.py
-  stepwind retry fix@12 --name fix-large -- python agent.py --model large`,
-		Args:              takes("REF", "HARNESS..."),
+The exit code is the agent's or the harness's own, or 125 if Stepwind itself fails.`,
+		Example: `  stepwind retry fix@12 --prompt 'Leave the tests as they are.'
+  stepwind retry fix@12 --name fix-large --model large
+  stepwind retry fix@12 --prompt 'Leave the tests as they are.' -- python agent.py`,
+		Args:              takes("REF", "[HARNESS...]"),
 		Annotations:       failsWith(exitOwnFailure),
 		ValidArgsFunction: a.completeRefs(1),
 		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
@@ -41,6 +50,15 @@ code is the harness's own, or 125 if Stepwind itself fails.`,
 				return err
 			}
 			retry.Harness = args[1:]
+			switch resident := len(args) == 1; {
+			case resident && at.Session.Config.Agent == nil:
+				return usagef("retry is missing its HARNESS, as %s has no agent inside its sandbox", at.Session.Name)
+			case resident:
+				inside.Access, inside.Prompt = model.access(jsonview.NewSession(at.Session)), retry.Prompt
+				return a.retryAgent(command.Context(), c, at, api.RetryAgent{Branch: retry.Branch, RunAgent: inside})
+			case slices.ContainsFunc([]string{"model", "model-url", "max-calls", "detach"}, command.Flags().Changed):
+				return usagef("--model, --model-url, --max-calls and --detach are for an agent inside the sandbox, and not for a harness")
+			}
 			branch, harness, err := c.Retry(command.Context(), at.String(), retry, a.notices())
 			if err != nil {
 				return err
@@ -53,7 +71,10 @@ code is the harness's own, or 125 if Stepwind itself fails.`,
 			return a.finishRetry(reader, at, branch, code)
 		}),
 	}
-	command.Flags().StringVar(&retry.Prompt, "prompt", "", "`TEXT` for the harness to give its model")
+	command.Flags().StringVar(&retry.Prompt, "prompt", "", "`TEXT` to tell the agent")
+	command.Flags().StringVar(&inside.Model, "model", "", "the `MODEL` that the agent's calls go to from here on")
+	command.Flags().BoolVar(&inside.Detach, "detach", false, "leave the agent running, and return at once")
+	model.addTo(command.Flags())
 	command.Flags().StringVar(&retry.Name, "name", "", "the branch's `NAME` (default the next free SESSION.N)")
 	addReviveFlags(command.Flags(), &retry.Revive)
 	return command

@@ -17,6 +17,7 @@ With no command, it opens the TUI.
 
 A REF names a step: NAME (the head), NAME@3, NAME@-1, NAME@TAG or a step id.`,
 		Example: `  stepwind demo
+  stepwind agent -- claude
   stepwind new fix --workspace .
   stepwind exec fix -- make test
   stepwind restore fix@2`,
@@ -43,6 +44,7 @@ A REF names a step: NAME (the head), NAME@3, NAME@-1, NAME@TAG or a step id.`,
 		}
 	}
 	group("Record",
+		a.agentCommand(),
 		a.newCommand(),
 		a.execCommand(),
 		a.shellCommand(),
@@ -82,6 +84,7 @@ A REF names a step: NAME (the head), NAME@3, NAME@-1, NAME@TAG or a step id.`,
 		a.restoreCommand(),
 		a.branchCommand(),
 		a.forwardCommand(),
+		a.attachCommand(),
 		a.retryCommand(),
 	)
 	group("Compare",

@@ -1,6 +1,23 @@
 package api
 
-import "github.com/stepwind/stepwind/sessions"
+import (
+	"net/http"
+
+	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/jsonview"
+)
+
+// The routes for an agent that runs inside its session's sandbox.
+var (
+	// RunAgentRoute starts a session's agent, or lets it go on from the head. Cancelling it stops the machine.
+	RunAgentRoute = Route[RunAgent, AgentState]{http.MethodPost, "/v1/sessions/{session}/agent"}
+	// RetryAgentRoute branches at a step, and runs the agent on from there.
+	RetryAgentRoute = Route[RetryAgent, AgentState]{http.MethodPost, "/v1/refs/{ref}/retry"}
+	// AttachAgentRoute joins the agent at a step, on a new branch unless the step is a head. It
+	// streams both ways at once: the request is lines of AgentInput, and the reply is lines of
+	// Message. Ending the request leaves the agent running.
+	AttachAgentRoute = Route[AgentInput, AgentState]{http.MethodPost, "/v1/refs/{ref}/attach"}
+)
 
 // NewAgent is the agent of a new session. It starts with the first call to run it or attach to it.
 type NewAgent struct {
@@ -56,10 +73,19 @@ type RunAgent struct {
 	Detach bool `json:"detach,omitempty"`
 }
 
+// RetryAgent asks for a branch, and for its agent to run.
+type RetryAgent struct {
+	Branch
+	RunAgent
+}
+
 // AgentInput is one line from an attached client. Every field is optional.
 type AgentInput struct {
 	// Access counts in the first line only, and only if the agent has to be woken.
 	Access ModelAccess `json:"access,omitzero"`
+	// Name and Trust count in the first line only, and ask for a branch even at a head.
+	Name  string `json:"name,omitempty"`
+	Trust bool   `json:"trust,omitempty"`
 	TerminalInput
 	// End closes the standard input of an agent on pipes.
 	End bool `json:"end,omitempty"`
@@ -69,6 +95,7 @@ type AgentInput struct {
 
 // AgentState says where an agent stands.
 type AgentState struct {
+	Session jsonview.Session `json:"session"`
 	// ExitCode is null until it has ended.
 	ExitCode *int `json:"exit_code"`
 	// Waiting is set if it waits for its user.

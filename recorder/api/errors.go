@@ -31,6 +31,8 @@ const (
 	ReasonImageInUse Reason = "image_in_use"
 	// ReasonNoFile means that the path does not exist at that step.
 	ReasonNoFile Reason = "no_file"
+	// ReasonNoProgram means that the sandbox could not start an agent's program.
+	ReasonNoProgram Reason = "no_program"
 	// ReasonNoUpload means that the upload was deleted or has expired.
 	ReasonNoUpload Reason = "no_upload"
 	// ReasonNotHeld means that the session holds no call at a breakpoint, or not the one that was named.

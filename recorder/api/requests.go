@@ -29,6 +29,8 @@ const (
 
 // NewSession asks for a session and its machine.
 type NewSession struct {
+	// Agent is a program to run inside the sandbox.
+	Agent *NewAgent `json:"agent,omitempty"`
 	// Name is made up from NamePrefix if it is empty.
 	Name       string `json:"name,omitempty"`
 	NamePrefix string `json:"name_prefix,omitempty"`

@@ -14,7 +14,12 @@ import (
 // up, and the call then returns once any running command is recorded.
 //
 // The listener's output comes straight from the guest, and is not safe for a terminal.
-func (c *Client) Terminal(ctx context.Context, session string, input <-chan api.TerminalInput, listener api.Listener) (ended api.TerminalEnded, err error) {
+func (c *Client) Terminal(ctx context.Context, session string, input <-chan api.TerminalInput, listener api.Listener) (api.TerminalEnded, error) {
+	return converse(ctx, c, api.TerminalRoute, session, input, listener)
+}
+
+// converse makes a call that streams both ways.
+func converse[Input, Result any](ctx context.Context, c *Client, route api.Route[Input, Result], target string, input <-chan Input, listener api.Listener) (ended Result, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	body, requests := io.Pipe()
@@ -32,7 +37,7 @@ func (c *Client) Terminal(ctx context.Context, session string, input <-chan api.
 			}
 		}
 	}()
-	response, err := c.starting.send(ctx, api.TerminalRoute.Operation(), session, body, http.Header{"Content-Type": {api.StreamType}})
+	response, err := c.starting.send(ctx, route.Operation(), target, body, http.Header{"Content-Type": {api.StreamType}})
 	if err != nil {
 		return ended, err
 	}

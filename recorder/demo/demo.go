@@ -1,5 +1,5 @@
-// Package demo records a scripted agent in a real sandbox. It fails because of
-// something it did several steps earlier, and a branch from before that passes.
+// Package demo records a small agent in a real sandbox, against a scripted model. It fails because
+// of something it did several steps earlier, and passes when it is retried from before that.
 package demo
 
 import (
@@ -17,10 +17,14 @@ import (
 	"github.com/stepwind/stepwind/recorder/client"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
+	"github.com/stepwind/stepwind/vmm/guest"
 )
 
 //go:embed project
 var project embed.FS
+
+//go:embed agent.py
+var agentSource string
 
 // stepTimeout is long enough for an emulated machine.
 const stepTimeout = 5 * time.Minute
@@ -50,86 +54,86 @@ type director struct {
 // Record makes the two sessions. The request and local say what to run on.
 func Record(ctx context.Context, c *client.Client, local client.Local, request api.NewSession, progress Progress) (recorded Recorded, err error) {
 	d := director{c, progress, api.Listener{Notice: progress.Notice}}
-	progress.Story("An agent gets a sandbox and a task: " + task)
-	if recorded.Failed, err = d.start(ctx, local, request); err != nil {
-		return recorded, err
-	}
-	m, err := d.chooseMemory(ctx, recorded.Failed)
+	url, stopModel, err := serveModel()
 	if err != nil {
 		return recorded, err
 	}
-	fork := len(opening(m))
-	recorded.Mistake = fork + 2
-	if err := d.play(ctx, recorded.Failed, "fail", slices.Concat(opening(m), []move{m.recall, dropOrders}, closing(true))); err != nil {
+	defer stopModel()
+	progress.Story("An agent gets a sandbox and a task: " + task)
+	failed, err := d.start(ctx, local, request, url)
+	if err != nil {
 		return recorded, err
 	}
-	mistake := fmt.Sprint(recorded.Failed, "@", recorded.Mistake)
-	if _, err := c.Note(ctx, mistake, "This throws away two real orders."); err != nil {
+	outcome, err := c.Trial(ctx, failed.ID, api.Trial{Exec: api.NewExec("", "command -v python3", stepTimeout)}, d.listener)
+	if err != nil {
+		return recorded, err
+	}
+	m, play, fork := pythonMemory, player(d.playInside), 1 // the task is the agent's first step
+	if outcome.Stdout == "" {
+		m = shellMemory
+	}
+	if outcome.Stdout == "" || c.Remote() {
+		progress.Notice("the demo's agent needs Python in the image and its model on the same host, so its calls are made from outside")
+		play, fork = d.playOutside, 0
+	}
+	fork += len(opening(m))
+	recorded.Failed, recorded.Mistake = failed.Name, fork+2
+	if err := d.finish(ctx, failed, "fail", play(ctx, failed, slices.Concat(opening(m), rest(m, false)), false)); err != nil {
+		return recorded, err
+	}
+	if _, err := c.Note(ctx, fmt.Sprint(failed.Name, "@", recorded.Mistake), "This throws away two real orders."); err != nil {
 		return recorded, err
 	}
 
-	progress.Story(fmt.Sprintf("It failed because of step %d. Branch from step %d, and the memory comes along:", recorded.Mistake, fork))
-	if recorded.Passed, err = d.branch(ctx, recorded.Failed, fork); err != nil {
+	progress.Story(fmt.Sprintf("It failed because of step %d. Bring it back at step %d, memory and all, and tell it: %s", recorded.Mistake, fork, hint))
+	passed, err := d.branch(ctx, failed.Name, fork)
+	if err != nil {
 		return recorded, err
 	}
-	return recorded, d.play(ctx, recorded.Passed, "pass", slices.Concat([]move{m.recall, fillPrices}, closing(false)))
+	recorded.Passed = passed.Name
+	return recorded, d.finish(ctx, passed, "pass", play(ctx, passed, rest(m, true), true))
 }
 
-func (d director) start(ctx context.Context, local client.Local, request api.NewSession) (string, error) {
+func (d director) start(ctx context.Context, local client.Local, request api.NewSession, modelURL string) (none jsonview.Session, err error) {
 	archive, err := projectArchive()
 	if err != nil {
-		return "", err
+		return none, err
 	}
 	upload, err := d.client.Upload(ctx, bytes.NewReader(archive))
 	if err != nil {
-		return "", err
+		return none, err
 	}
 	defer d.client.DeleteUpload(upload)
-	request.Name, request.NamePrefix, request.Task, request.Workspace = "demo", "demo", task, upload.ID
+	request.Name, request.NamePrefix, request.Task, request.Workspace, local.NoToolchain = "demo", "demo", task, upload.ID, true
+	request.Agent = &api.NewAgent{ResidentAgent: sessions.ResidentAgent{
+		Args: []string{"python3", "-B", "-c", `import os; exec(os.environ.pop("AGENT"))`, task}, OneShot: true, ModelURL: modelURL,
+		Env: []string{"ANTHROPIC_BASE_URL=http://" + guest.ModelAddress, "AGENT=" + agentSource},
+	}}
 	session, err := d.client.NewFrom(ctx, local, request, d.listener)
 	if errors.Is(err, sessions.ErrConflict) {
 		request.Name = ""
 		session, err = d.client.NewFrom(ctx, local, request, d.listener)
 	}
-	return session.Name, err
+	return session, err
 }
 
-func (d director) branch(ctx context.Context, from string, step int) (string, error) {
+func (d director) branch(ctx context.Context, from string, step int) (jsonview.Session, error) {
 	before := fmt.Sprint(from, "@", step)
 	session, err := d.client.Branch(ctx, before, api.Branch{Name: from + "-fixed"}, d.listener)
 	if errors.Is(err, sessions.ErrConflict) {
 		session, err = d.client.Branch(ctx, before, api.Branch{}, d.listener)
 	}
-	return session.Name, err
+	return session, err
 }
 
-// chooseMemory asks a throwaway fork whether the image has Python.
-func (d director) chooseMemory(ctx context.Context, session string) (memory, error) {
-	outcome, err := d.client.Trial(ctx, session, api.Trial{Exec: api.NewExec("", "command -v python3", stepTimeout)}, d.listener)
-	if outcome.ExitCode != nil && *outcome.ExitCode == 0 {
-		return pythonMemory, err
+// finish gives a session that was played without a failure its verdict, and stops its machine.
+func (d director) finish(ctx context.Context, session jsonview.Session, verdict string, err error) error {
+	if err == nil {
+		_, err = d.client.Mark(ctx, session.ID, api.Mark{Verdict: verdict})
 	}
-	return shellMemory, err
-}
-
-// play runs the moves, gives the session its verdict and stops its machine.
-func (d director) play(ctx context.Context, session, verdict string, moves []move) error {
-	for _, m := range moves {
-		request := api.NewExec(m.lang, m.code, stepTimeout)
-		request.Agent.Reasoning = m.reasoning
-		step, err := d.client.Exec(ctx, session, request, d.listener)
-		if err := errors.Join(err, ctx.Err()); err != nil {
-			return err
-		}
-		d.progress.Step(step, m.show)
-		if step.ExitCode == nil || (*step.ExitCode != 0) != m.fails {
-			return fmt.Errorf("the demo did not go as scripted: `stepwind show %s@%d` says what happened", session, step.Step)
-		}
+	if err == nil {
+		_, err = d.client.Stop(ctx, session.ID)
 	}
-	if _, err := d.client.Mark(ctx, session, api.Mark{Verdict: verdict}); err != nil {
-		return err
-	}
-	_, err := d.client.Stop(ctx, session)
 	return err
 }
 

@@ -1,10 +1,20 @@
 package demo
 
-import "github.com/stepwind/stepwind/vmm/guest"
+import (
+	"slices"
 
-const task = "Make test.sh pass"
+	"github.com/stepwind/stepwind/recorder/internal/agent/protocol"
+	"github.com/stepwind/stepwind/recorder/internal/agent/scripted"
+	"github.com/stepwind/stepwind/vmm/guest"
+)
 
-// move is one step of the scripted agent.
+const (
+	task = "Make test.sh pass"
+	// hint is what the agent is told when it is retried.
+	hint = "Those are real orders: keep them."
+)
+
+// move is one call of the scripted model.
 type move struct {
 	reasoning  string
 	lang, code string
@@ -35,10 +45,9 @@ var shellMemory = memory{
 // opening is what both runs share.
 func opening(m memory) []move {
 	return []move{
-		{reasoning: "First I need to see the project.", code: "cat README.md; ls -R"},
+		{reasoning: "First I need to see the project.", code: "cat README.md data/orders.csv"},
 		{reasoning: "What does the test say now?", code: "sh test.sh", fails: true, show: true},
 		m.load,
-		{reasoning: "Which orders have no price?", code: "grep -n ',$' data/orders.csv"},
 	}
 }
 
@@ -48,18 +57,37 @@ var dropOrders = move{
 }
 
 var fillPrices = move{
-	reasoning: "Those are real orders, and the price list has what they lack. I will fill them in.",
+	reasoning: "The price list has what those orders lack. I will fill them in.",
 	code: `while IFS=, read -r item cents; do
     sed -i "/,$item,.*,$/s/$/$cents/" data/orders.csv
 done < data/prices.csv`,
 }
 
-// closing is the rest of the work, which is right in both runs.
-func closing(fails bool) []move {
+// rest is what follows the opening. All but its second move is right in both runs.
+func rest(m memory, hinted bool) []move {
+	choice := dropOrders
+	if hinted {
+		choice = fillPrices
+	}
 	return []move{
+		m.recall, choice,
 		{reasoning: "The report should run now.", code: "sh report.sh"},
 		{reasoning: "The total is low because it ignores the quantities.", code: `sed -i 's/total + cents/total + quantity * cents/' report.sh`},
-		{reasoning: "I will save the report.", code: "mkdir -p /output && sh report.sh > /output/report.txt"},
-		{reasoning: "That should do it.", code: "sh test.sh", fails: fails, show: true},
+		{reasoning: "That should do it.", code: "sh test.sh", fails: !hinted, show: true},
 	}
+}
+
+// answer is the demo's model.
+func answer(request scripted.Request) scripted.Answer {
+	moves, results := slices.Concat(opening(pythonMemory), rest(pythonMemory, request.Told(hint))), request.Results()
+	if len(results) >= len(moves) {
+		verdict := map[bool]string{false: "The test says PASS.", true: "I give up: the test still says FAIL, and I cannot see why."}
+		return scripted.Answer{Words: verdict[results[len(results)-1].IsError]}
+	}
+	next := moves[len(results)]
+	call := scripted.Call("Bash", map[string]string{"command": next.code})
+	if next.lang == guest.Python {
+		call = scripted.Call("python", map[string]string{"code": next.code})
+	}
+	return scripted.Answer{Words: next.reasoning, Calls: []protocol.Call{call}}
 }

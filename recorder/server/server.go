@@ -44,6 +44,7 @@ func New(r *recorder.Recorder, shutdown func()) *Server {
 	s.register(api.EventsRoute.Operation(), s.serveEvents)
 	s.register(api.AttachRoute.Operation(), s.serveAttach)
 	s.register(api.TerminalRoute.Operation(), s.serveTerminal)
+	s.register(api.AttachAgentRoute.Operation(), s.serveAgent)
 	s.register(api.ForwardRoute.Operation(), s.serveForward)
 	s.register(api.UploadRoute.Operation(), s.serveUpload)
 	s.register(api.ReaderRoute.Operation(), s.serveReader)

@@ -20,9 +20,17 @@ const (
 	lastWords = 2 * time.Second
 )
 
-// serveTerminal has no outbox: a terminal's output has no limit, so a slow
-// client must slow the command, as a slow screen would.
 func (s *Server) serveTerminal(w http.ResponseWriter, request *http.Request) error {
+	return converse(w, request, request.PathValue("session"), s.recorder.Terminal)
+}
+
+func (s *Server) serveAgent(w http.ResponseWriter, request *http.Request) error {
+	return converse(w, request, request.PathValue("ref"), s.recorder.AttachAgent)
+}
+
+// converse serves a call that streams both ways. It has no outbox: a terminal's output
+// has no limit, so a slow client must slow the program, as a slow screen would.
+func converse[Input, Result any](w http.ResponseWriter, request *http.Request, target string, run func(context.Context, string, Input, <-chan Input, api.Listener) (Result, error)) error {
 	response := http.NewResponseController(w)
 	_ = response.EnableFullDuplex() // HTTP/2 always is
 	ctx, hangUp := context.WithCancel(request.Context())
@@ -31,7 +39,7 @@ func (s *Server) serveTerminal(w http.ResponseWriter, request *http.Request) err
 	lines := newLineWriter(w, hangUp)
 	lines.write()
 
-	input := make(chan api.TerminalInput, typedAhead)
+	input := make(chan Input, typedAhead)
 	var reading sync.WaitGroup
 	defer reading.Wait()
 	defer func() { _ = response.SetReadDeadline(time.Now()) }()
@@ -40,7 +48,7 @@ func (s *Server) serveTerminal(w http.ResponseWriter, request *http.Request) err
 		scanner := bufio.NewScanner(request.Body)
 		scanner.Buffer(nil, maxTerminalInput)
 		for scanner.Scan() {
-			var in api.TerminalInput
+			var in Input
 			if json.Unmarshal(scanner.Bytes(), &in) != nil {
 				return
 			}
@@ -52,12 +60,12 @@ func (s *Server) serveTerminal(w http.ResponseWriter, request *http.Request) err
 		}
 	})
 
-	var size api.TerminalInput
+	var first Input
 	select {
-	case size = <-input:
+	case first = <-input:
 	case <-ctx.Done():
 	}
-	ended, err := s.recorder.Terminal(ctx, request.PathValue("session"), size, input, listenerOf(lines.write))
+	ended, err := run(ctx, target, first, input, listenerOf(lines.write))
 	result, _ := json.Marshal(ended) // it holds only a count
 	lines.write(lastMessage(result, err))
 	hangUp()

@@ -30,8 +30,8 @@ const (
 	allowedFinals = "@ABCDEFGHIJKLMPSTXZ`abcdefmnrsu"
 )
 
-// allowedModes are the private ones for cursor keys, wrapping, the cursor, the mouse, focus, the alternate screen and pasting.
-var allowedModes = []int{1, 7, 12, 25, 1000, 1002, 1003, 1004, 1006, 1049, 2004}
+// allowedModes are the private ones for cursor keys, wrapping, the cursor, the mouse, focus, the alternate screen, pasting and drawing all at once.
+var allowedModes = []int{1, 7, 12, 25, 1000, 1002, 1003, 1004, 1006, 1049, 2004, 2026}
 
 const (
 	alternateScreen = 1049
@@ -125,7 +125,7 @@ func (s *screen) send(cmd ansi.Cmd, params ansi.Params) {
 
 // reset undoes whatever the guest may have left set.
 func (s *screen) reset() {
-	undo := "\x1b7\x1b[r\x1b8\x1b[m\x1b(B\x0f\x1b>\x1b[4l\x1b[0 q\x1b[?7;25h\x1b[?1;1000;1002;1003;1004;1006;2004l"
+	undo := "\x1b7\x1b[r\x1b8\x1b[m\x1b(B\x0f\x1b>\x1b[4l\x1b[0 q\x1b[?7;25h\x1b[?1;1000;1002;1003;1004;1006;2004;2026l"
 	if s.alternate {
 		undo = "\x1b[?1049l" + undo
 	}

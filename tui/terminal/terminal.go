@@ -1,4 +1,4 @@
-// Package terminal connects the user's terminal to a recorded shell in a sandbox.
+// Package terminal connects the user's terminal to a recorded shell or an agent in a sandbox.
 package terminal
 
 import (
@@ -31,22 +31,31 @@ var errNoAnswer = errors.New("hung up, and the recorder did not answer: `stepwin
 
 // Attach runs a shell at a session's head until it exits, and leaves the terminal as it found it.
 func Attach(ctx context.Context, c *client.Client, session string, in, out *os.File) (ended api.TerminalEnded, err error) {
+	err = lend(ctx, in, out, func(ctx context.Context, input <-chan api.TerminalInput, listener api.Listener) (err error) {
+		listener.Say("each command line becomes a step of " + session + "; exit or Ctrl-D leaves")
+		ended, err = c.Terminal(ctx, session, input, listener)
+		return err
+	})
+	return ended, err
+}
+
+// lend gives the terminal to a call: its size and keys as input, and a listener that draws on it.
+func lend(ctx context.Context, in, out *os.File, call func(context.Context, <-chan api.TerminalInput, api.Listener) error) (err error) {
 	before, err := term.MakeRaw(in.Fd())
 	if err != nil {
-		return ended, fmt.Errorf("a shell needs a terminal: %w", err)
+		return fmt.Errorf("this needs a terminal: %w", err)
 	}
 	defer func() { err = errors.Join(err, term.Restore(in.Fd(), before)) }()
 	// A plain read could not be called off, and would take the first key meant for whatever comes next.
 	keyboard, err := cancelreader.NewReader(in)
 	if err != nil {
-		return ended, err
+		return err
 	}
 	defer keyboard.Close()
 
 	screen := newScreen(out)
 	defer screen.reset()
 	say := func(notice string) { screen.write([]byte("\x1b[2mstepwind: " + termtext.Line(notice) + "\x1b[m\r\n")) }
-	say("each command line becomes a step of " + session + "; exit or Ctrl-D leaves")
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	typed, input := make(chan []byte), make(chan api.TerminalInput)
@@ -59,7 +68,7 @@ func Attach(ctx context.Context, c *client.Client, session string, in, out *os.F
 		case <-ctx.Done():
 		}
 	}()
-	ended, err = c.Terminal(ctx, session, input, api.Listener{Notice: say, Output: func(chunk sessions.Chunk) { screen.write(chunk.Data) }})
+	err = call(ctx, input, api.Listener{Notice: say, Output: func(chunk sessions.Chunk) { screen.write(chunk.Data) }})
 	if err != nil && errors.Is(context.Cause(ctx), errNoAnswer) {
 		err = errNoAnswer
 	}
@@ -67,7 +76,7 @@ func Attach(ctx context.Context, c *client.Client, session string, in, out *os.F
 		for range typed { // until the read has ended
 		}
 	}
-	return ended, err
+	return err
 }
 
 // read passes on what is typed, until that ends or hangs up.

@@ -38,6 +38,12 @@ func (l *Launcher) Configure(ctx context.Context, request api.NewSession, listen
 	if err != nil {
 		return config, err
 	}
+	if request.Agent != nil {
+		config.Agent = &request.Agent.ResidentAgent
+	}
+	if config.Agent != nil && len(config.Agent.Args) == 0 {
+		return config, invalid("an agent needs a program")
+	}
 	kernel, err := storedir.Kernel(l.store.Dir(), config.Kernel)
 	if err != nil {
 		return config, err

@@ -1,9 +1,11 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/stepwind/stepwind/recorder/api"
@@ -24,6 +26,12 @@ func (m *Manager) New(ctx context.Context, request api.NewSession, listener api.
 		return session, fmt.Errorf("copy the workspace: %w", err)
 	}
 	defer workspace.Close()
+	agent := cmp.Or(request.Agent, &api.NewAgent{})
+	settings, err := m.Uploads.OpenIfAny(agent.Files)
+	if err != nil {
+		return session, fmt.Errorf("copy the agent's settings: %w", err)
+	}
+	defer settings.Close()
 	secrets, err := redactRequest(&request)
 	if err != nil {
 		return session, err
@@ -41,7 +49,7 @@ func (m *Manager) New(ctx context.Context, request api.NewSession, listener api.
 	var t *turn
 	defer func() { t.end() }()
 	session.Details = sessions.Details{Config: config, Task: request.Task, Labels: request.Labels}
-	a := m.Pipeline.Begin(step.Start(workspace), sessions.Position{Session: session}, booted, listener)
+	a := m.Pipeline.Begin(step.Start(workspace, settings, agent.Home), sessions.Position{Session: session}, booted, listener)
 	_, save, err := a.Commit(ctx, func(tx *store.Tx, start store.NewStep) (sessions.Step, error) {
 		name, err := freeName(tx, request.Name, request.NamePrefix)
 		if err == nil {
@@ -75,6 +83,11 @@ func redactRequest(request *api.NewSession) (*secret.Set, error) {
 	for _, pair := range request.Env {
 		if name, _, _ := strings.Cut(pair, "="); request.Secrets[name] != "" || set.Redact(pair) != pair {
 			return nil, sessions.Errorf(sessions.ErrInvalid, "--env %s would store a secret as it is: pass it only with --secret", set.Redact(name))
+		}
+	}
+	if agent := request.Agent; agent != nil {
+		if err := keyring.Refuse(set, "the agent's command", strings.Join(slices.Concat(agent.Args, agent.Env), " ")); err != nil {
+			return nil, err
 		}
 	}
 	request.Task, request.Labels = set.Redact(request.Task), maps.Clone(request.Labels)

@@ -141,7 +141,7 @@ func (m *Manager) evictable(busyToo bool) (ids []string) {
 	for id, o := range m.owners {
 		if o.idle() && (oldest == nil || o.used.Before(oldest.used)) {
 			oldest = o
-		} else if o.machine != nil && busyToo {
+		} else if o.machine != nil && o.kept == 0 && busyToo {
 			ids = append(ids, id)
 		}
 	}

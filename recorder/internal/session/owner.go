@@ -69,12 +69,16 @@ type owner struct {
 	machine *machine.Machine
 	// terminalOn is the machine that has an interactive shell open, which keeps it from being idle.
 	terminalOn *machine.Machine
-	running    *runningStep
-	used       time.Time
-	idleTimer  *time.Timer
+	// kept counts the resident agents that need the machine between their steps.
+	kept      int
+	running   *runningStep
+	used      time.Time
+	idleTimer *time.Timer
 }
 
-func (o *owner) idle() bool { return o.machine != nil && o.machine != o.terminalOn && o.queue.idle() }
+func (o *owner) idle() bool {
+	return o.machine != nil && o.machine != o.terminalOn && o.kept == 0 && o.queue.idle()
+}
 
 // turn is a request in a session's queue. While it is served, it may use the session's machine and move its head.
 type turn struct {

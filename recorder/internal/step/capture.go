@@ -96,7 +96,7 @@ func (a *Attempt) describe(batch *store.Batch, c machine.Capture) (err error) {
 	}
 	trace.Started, trace.Ended = without(c.Running, before), without(before, c.Running)
 	trace = trace.With(a.sharedTrace())
-	if err := errors.Join(a.SetTrace(batch, trace), a.SetRunning(batch, c.Running)); err != nil {
+	if err := errors.Join(a.SetTrace(batch, a.session.Config.FoldHousekeeping(trace)), a.SetRunning(batch, c.Running)); err != nil {
 		return err
 	}
 	// Shared files that others have written since the parent are in no trace, but are scanned too.
@@ -109,7 +109,10 @@ func (a *Attempt) describe(batch *store.Batch, c machine.Capture) (err error) {
 			trace.Files = append(trace.Files, sessions.FileChange{Path: path.Join(view.Path, change.Path), After: change.After})
 		}
 	}
-	return c.Inspector.Flag(&a.Record, trace)
+	// An agent's own files are masked like any others. Their findings only repeat what its steps have shown.
+	err = c.Inspector.Flag(&a.Record, trace)
+	a.Findings = slices.DeleteFunc(a.Findings, func(f sessions.Finding) bool { return a.session.Config.IsHousekeeping(f.Path) })
+	return err
 }
 
 func without(all, others sessions.Running) sessions.Running {

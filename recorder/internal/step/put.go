@@ -29,8 +29,9 @@ func Put(request api.Put, archive *uploads.File, missing error) Call {
 	return c
 }
 
-// Start is step 0, which copies in the workspace, if there is one. Unlike a later step, it fails if the shared database does.
-func Start(workspace *uploads.File) (d Draft) {
+// Start is step 0, which copies in the workspace, and an agent's settings into its home. Either may be nil.
+// Unlike a later step, it fails if the shared database does.
+func Start(workspace, settings *uploads.File, home string) (d Draft) {
 	d.Kind = sessions.KindStart
 	d.Run = func(ctx context.Context, a *Attempt) error {
 		a.Dir = a.session.Config.WorkDir
@@ -38,6 +39,11 @@ func Start(workspace *uploads.File) (d Draft) {
 		if workspace != nil {
 			if _, err := a.Machine.Extract(workspace.Reader(), api.Put{Path: a.Dir}); err != nil {
 				return fmt.Errorf("copy the workspace: %w", err)
+			}
+		}
+		if settings != nil {
+			if _, err := a.Machine.Extract(settings.Reader(), api.Put{Path: home}); err != nil {
+				return fmt.Errorf("copy the agent's settings: %w", err)
 			}
 		}
 		for _, m := range a.mounts {

@@ -16,7 +16,7 @@ import (
 // Result says in a word or two how a step ended.
 func Result(step sessions.Record) string {
 	switch {
-	case step.Kind == sessions.KindStart:
+	case step.Kind == sessions.KindStart, step.Kind == sessions.KindMessage && step.ExitCode == nil:
 		return ""
 	case step.Call.Unfinished && !step.Failed():
 		return "unfinished"

@@ -21,6 +21,10 @@ import (
 // retry asks for a prompt and a harness, and runs the agent on a branch from a step.
 // The harness is never taken from the recording, which may be someone else's.
 func (e *Env) retry(at sessions.Position) {
+	if at.Session.Config.Agent != nil {
+		e.retryAgent(at)
+		return
+	}
 	title, earlier := "Retry from "+at.String(), "Its earlier messages come back."
 	if at.Step.State.Data.Size == 0 {
 		earlier = "No messages were recorded up to here, so it gets only the sandbox."

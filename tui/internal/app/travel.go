@@ -25,6 +25,7 @@ func (e *Env) StepActions(at sessions.Position, missing string) []ui.Action {
 		on(keys.Run, e.Run).Unless(lifeless, noMachine),
 		on(keys.Retry, e.retry).Unless(lifeless, noMachine),
 		on(keys.Amend, e.amend).Unless(at.Step.Kind != sessions.KindExec, "This step ran no command").Unless(lifeless, noMachine),
+		on(keys.Attach, e.attach).Unless(at.Session.Config.Agent == nil, "This session has no agent inside: `stepwind agent` records one"),
 		on(keys.Shell, e.shell).Unless(lifeless, noMachine),
 		ui.On(keys.InterruptStep, func() { e.interrupt(at.Session) }).Unless(e.Catalog.Running(at.Session.ID) == nil, "This session is running no step"),
 		on(keys.Mark, e.mark),

@@ -65,6 +65,7 @@ var (
 	Run     = bind(travel, "x !", "run", "Run code here, on a new branch unless this is the head")
 	Retry   = bind(travel, "ctrl+r", "", "Retry: run the agent again from this step, on a branch, with a new prompt")
 	Amend   = bind(travel, "E", "", "Edit this step's command and run it on a branch")
+	Attach  = bind(travel, "i", "agent", "Attach to the agent as it was at this step, on a new branch unless this is the head")
 	Shell   = bind(travel, "s", "shell", "Open a recorded terminal in this step's machine")
 	Mark    = bind(travel, "space", "mark", "Mark as A or B of a comparison")
 	Compare = bind(travel, "c", "compare", "Compare the marks, or a branch with its parent")
@@ -180,7 +181,7 @@ var Footer = []*Binding{
 	InterruptStep, Breakpoints, RunHeld, TryHeld, EditHeld, RejectHeld, Continue, Pause, AddCondition, DeleteCondition,
 	CompareTask, FailureTasks, NextClass, FilterTasks, GroupBy, PairBy,
 	Open, OpenStep, NextMatch, PreviousMatch, NextDifference, PreviousDifference, StepBack, StepForward, PreviousWatched, NextWatched, NextFailure, PreviousFailure,
-	Preview, Accumulate, Swap, BranchBefore, NewSession, Restore, Branch, Run, Shell, Search, Note, Report, PreviousMessage, NextMessage,
+	Preview, Accumulate, Swap, BranchBefore, NewSession, Restore, Branch, Run, Attach, Shell, Search, Note, Report, PreviousMessage, NextMessage,
 	Compare, Watch, Mark, Filter, Tasks, Delete,
 	Browse, Bisect, Rerun, Palette,
 }

@@ -3,7 +3,6 @@ package conversation
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -133,7 +132,7 @@ func (s Step) WithText(text string) (_ Step, err error) {
 	case json.Valid([]byte(text)) && gjson.Parse(text).IsObject():
 		s.Call.Arguments = text
 	default:
-		err = errors.New("the edit replaces all of this call's arguments, so it must be a JSON object")
+		err = sessions.Errorf(sessions.ErrInvalid, "the edit replaces all of this call's arguments, so it must be a JSON object")
 	}
 	return s, err
 }

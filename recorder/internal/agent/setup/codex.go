@@ -130,6 +130,10 @@ func (p *Plan) codexArgs() {
 		}
 		args = append(args, arg)
 	}
+	// It would refuse a folder whose changes git could not undo, but here they are only a copy's.
+	if i := slices.IndexFunc(args, func(arg string) bool { return arg == "exec" || arg == "e" }); i >= 0 && !p.hasFlag("--skip-git-repo-check") {
+		args = slices.Insert(args, i+1, "--skip-git-repo-check")
+	}
 	p.Agent.OneShot = p.hasFlag("exec", "e", "review", "-V", "--version", "-h", "--help")
 	p.Agent.Args = args
 }

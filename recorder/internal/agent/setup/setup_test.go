@@ -77,7 +77,7 @@ func TestCodexGetsItsSettingsAndNoSandboxOfItsOwn(t *testing.T) {
 	require.NotContains(t, archive, "private")
 	require.Contains(t, archive, "Be brief.")
 	require.Contains(t, archive, "model = 'mine'")
-	require.True(t, strings.HasSuffix(strings.Join(p.Agent.Args, " "), " exec -s danger-full-access --sandbox=danger-full-access -- --full-auto"))
+	require.True(t, strings.HasSuffix(strings.Join(p.Agent.Args, " "), " exec --skip-git-repo-check -s danger-full-access --sandbox=danger-full-access -- --full-auto"))
 	require.Len(t, p.Notices, 2)
 	require.Equal(t, map[string]string{api.OpenAI: "http://gateway/v1"}, p.Agent.BaseURLs)
 	require.Equal(t, key, Access(codex, user).Vendors[api.OpenAI].Key)
