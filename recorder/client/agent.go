@@ -13,8 +13,8 @@ import (
 	"strings"
 
 	"github.com/stepwind/stepwind/recorder/api"
-	"github.com/stepwind/stepwind/recorder/internal/agent/setup"
-	"github.com/stepwind/stepwind/recorder/internal/agent/upstream"
+	"github.com/stepwind/stepwind/recorder/internal/agentsetup"
+	"github.com/stepwind/stepwind/recorder/internal/upstream"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 	"github.com/stepwind/stepwind/vmm/image"
@@ -47,7 +47,7 @@ func ModelAccess(session jsonview.Session) api.ModelAccess {
 	if session.Agent == nil {
 		return api.ModelAccess{}
 	}
-	return setup.Access(session.Agent.Kind, setup.Current())
+	return agentsetup.Access(session.Agent.Kind, agentsetup.Current())
 }
 
 // NewAgent starts a session for an agent, with the user's settings for it, and says which of those cannot work.
@@ -56,7 +56,7 @@ func (c *Client) NewAgent(ctx context.Context, local Local, request api.NewSessi
 	if len(agent.Args) == 0 || agent.Args[0] == "" {
 		return none, sessions.Errorf(sessions.ErrInvalid, "name the agent's program")
 	}
-	user := setup.Current()
+	user := agentsetup.Current()
 	if user.Dir, err = filepath.Abs(local.Workspace); err == nil {
 		user.Dir, err = filepath.EvalSymlinks(user.Dir)
 	}
@@ -68,7 +68,7 @@ func (c *Client) NewAgent(ctx context.Context, local Local, request api.NewSessi
 	if agent.Args, err = c.bringProgram(agent.Args, &local, request); err != nil {
 		return none, err
 	}
-	plan, err := setup.New(agent.Args, user)
+	plan, err := agentsetup.New(agent.Args, user)
 	if err != nil {
 		return none, err
 	}
@@ -80,7 +80,7 @@ func (c *Client) NewAgent(ctx context.Context, local Local, request api.NewSessi
 		name, _, _ := strings.Cut(pair, "=")
 		return slices.ContainsFunc(request.Env, func(own string) bool { return strings.HasPrefix(own, name+"=") })
 	})
-	access := setup.Access(resident.Kind, user)
+	access := agentsetup.Access(resident.Kind, user)
 	if _, err := upstream.New(resident, access); err != nil {
 		return none, err
 	}
@@ -153,7 +153,7 @@ func refuseKeys(access api.ModelAccess, local Local, request api.NewSession, arg
 		}
 	}
 	for _, pair := range request.Env {
-		if name, _, _ := strings.Cut(pair, "="); setup.IsKeyVariable(name) || name == "ANTHROPIC_BASE_URL" || name == "OPENAI_BASE_URL" {
+		if name, _, _ := strings.Cut(pair, "="); agentsetup.IsKeyVariable(name) || name == "ANTHROPIC_BASE_URL" || name == "OPENAI_BASE_URL" {
 			return sessions.Errorf(sessions.ErrInvalid, "--env %s would take the agent past the recorder: set the variable in this environment instead", name)
 		}
 	}

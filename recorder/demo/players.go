@@ -9,8 +9,8 @@ import (
 	"slices"
 
 	"github.com/stepwind/stepwind/recorder/api"
-	"github.com/stepwind/stepwind/recorder/internal/agent/scripted"
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/conversation/scripted"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 )
 

@@ -3,8 +3,8 @@ package demo
 import (
 	"slices"
 
-	"github.com/stepwind/stepwind/recorder/internal/agent/protocol"
-	"github.com/stepwind/stepwind/recorder/internal/agent/scripted"
+	"github.com/stepwind/stepwind/sessions/conversation/protocol"
+	"github.com/stepwind/stepwind/sessions/conversation/scripted"
 	"github.com/stepwind/stepwind/vmm/guest"
 )
 

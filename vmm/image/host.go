@@ -23,7 +23,7 @@ import (
 const (
 	hostPrefix = "host:"
 	// hostFormat is raised whenever what is generated for the host image changes.
-	hostFormat  = 2
+	hostFormat  = 3
 	skeletonDir = "skeleton"
 	inUseFile   = "in-use"
 	// keepStale is how long an outdated generation outlives its last use.

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -79,7 +80,11 @@ func fillHostRoot(tree *rootfs.Tree, hostRoot string) error {
 	for name, target := range hostLinks {
 		headers = append(headers, tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: target})
 	}
-	for name, text := range hostFiles {
+	files := maps.Clone(hostFiles)
+	if exists(filepath.Join(hostRoot, "bin/bash")) { // some agents run their commands in the account's shell
+		files["/etc/passwd"] = strings.Replace(files["/etc/passwd"], "/root:/bin/sh", "/root:/bin/bash", 1)
+	}
+	for name, text := range files {
 		headers = append(headers, tar.Header{Name: name, Typeflag: tar.TypeReg, Mode: cmp.Or(hostFileModes[name], 0o644), Size: int64(len(text))})
 	}
 	for _, name := range expand(hostRoot, systemDirs) {
@@ -90,7 +95,7 @@ func fillHostRoot(tree *rootfs.Tree, hostRoot string) error {
 		headers = append(headers, h)
 	}
 	for _, h := range headers {
-		if err := tree.Add(&h, strings.NewReader(hostFiles[h.Name])); err != nil {
+		if err := tree.Add(&h, strings.NewReader(files[h.Name])); err != nil {
 			return err
 		}
 	}

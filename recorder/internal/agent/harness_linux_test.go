@@ -21,11 +21,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stepwind/stepwind/recorder/api"
-	"github.com/stepwind/stepwind/recorder/internal/agent/scripted"
 	"github.com/stepwind/stepwind/recorder/recordertest"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/blob"
 	"github.com/stepwind/stepwind/sessions/blockmap"
+	"github.com/stepwind/stepwind/sessions/conversation/scripted"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 	"github.com/stepwind/stepwind/sessions/tree"
 )

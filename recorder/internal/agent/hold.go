@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/stepwind/stepwind/recorder/api"
-	"github.com/stepwind/stepwind/recorder/internal/agent/conversation"
-	"github.com/stepwind/stepwind/recorder/internal/agent/protocol"
 	"github.com/stepwind/stepwind/recorder/internal/breakpoint"
 	"github.com/stepwind/stepwind/recorder/internal/step"
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/conversation"
+	"github.com/stepwind/stepwind/sessions/conversation/protocol"
 	"github.com/stepwind/stepwind/sessions/importer"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 	"github.com/stepwind/stepwind/vmm/guest"
@@ -36,7 +36,7 @@ func (x *exchange) decide(steps []conversation.Step, reply *protocol.Reply, even
 			},
 		}
 		if d.Kind == sessions.KindTool { // its summary may leave out what a condition looks for
-			call.Command = d.Call.Tool + " " + text
+			call.Command += "\n" + text
 		}
 		earlier := slices.Clone(steps)
 		call.Try = func(ctx context.Context, text string, listener api.Listener) (jsonview.Step, error) {

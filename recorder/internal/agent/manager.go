@@ -1,9 +1,9 @@
 // Package agent runs an agent's own program inside a session's machine. It serves
 // the program's calls to its model, and ends a step at each of them.
 //
-// The subpackages do the parts that need no machine: protocol reads the model APIs,
-// conversation turns them into steps, upstream holds the key, screen keeps the
-// terminal's picture, and setup prepares Claude Code and Codex in the client.
+// The parts that need no machine are elsewhere: sessions/conversation turns model calls
+// into steps, vmm/guest/screen keeps the terminal's picture, upstream holds the key,
+// and agentsetup prepares Claude Code and Codex in the client.
 package agent
 
 import (
@@ -16,8 +16,8 @@ import (
 	"sync"
 
 	"github.com/stepwind/stepwind/recorder/api"
-	"github.com/stepwind/stepwind/recorder/internal/agent/upstream"
 	"github.com/stepwind/stepwind/recorder/internal/session"
+	"github.com/stepwind/stepwind/recorder/internal/upstream"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/store"
 	"github.com/stepwind/stepwind/vmm/guest"

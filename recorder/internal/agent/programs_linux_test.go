@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stepwind/stepwind/recorder/api"
-	"github.com/stepwind/stepwind/recorder/internal/agent/protocol"
-	"github.com/stepwind/stepwind/recorder/internal/agent/scripted"
+	"github.com/stepwind/stepwind/sessions/conversation/protocol"
+	"github.com/stepwind/stepwind/sessions/conversation/scripted"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 )
 

@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/stepwind/stepwind/recorder/internal/agent/conversation"
 	"github.com/stepwind/stepwind/recorder/internal/step"
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/conversation"
 	"github.com/stepwind/stepwind/sessions/importer"
 	"github.com/stepwind/stepwind/sessions/secret"
 )

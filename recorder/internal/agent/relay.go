@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/stepwind/stepwind/recorder/internal/agent/protocol"
+	"github.com/stepwind/stepwind/sessions/conversation/protocol"
 )
 
 // keepAliveInterval is how often an agent whose reply is held gets a byte, to keep its timeouts from running out.

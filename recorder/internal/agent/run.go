@@ -11,15 +11,15 @@ import (
 	"time"
 
 	"github.com/stepwind/stepwind/recorder/api"
-	"github.com/stepwind/stepwind/recorder/internal/agent/conversation"
-	"github.com/stepwind/stepwind/recorder/internal/agent/screen"
-	"github.com/stepwind/stepwind/recorder/internal/agent/upstream"
 	"github.com/stepwind/stepwind/recorder/internal/breakpoint"
 	"github.com/stepwind/stepwind/recorder/internal/lifetime"
 	"github.com/stepwind/stepwind/recorder/internal/session"
+	"github.com/stepwind/stepwind/recorder/internal/upstream"
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/conversation"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 	"github.com/stepwind/stepwind/vmm/guest"
+	"github.com/stepwind/stepwind/vmm/guest/screen"
 )
 
 // programID is the agent's among the guest's programs.

@@ -11,10 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/stepwind/stepwind/recorder/internal/agent/conversation"
-	"github.com/stepwind/stepwind/recorder/internal/agent/protocol"
-	"github.com/stepwind/stepwind/recorder/internal/agent/upstream"
 	"github.com/stepwind/stepwind/recorder/internal/session"
+	"github.com/stepwind/stepwind/recorder/internal/upstream"
+	"github.com/stepwind/stepwind/sessions/conversation"
+	"github.com/stepwind/stepwind/sessions/conversation/protocol"
 	"github.com/stepwind/stepwind/vmm/guest"
 )
 

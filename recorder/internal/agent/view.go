@@ -11,9 +11,9 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/stepwind/stepwind/recorder/api"
-	"github.com/stepwind/stepwind/recorder/internal/agent/screen"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/vmm/guest"
+	"github.com/stepwind/stepwind/vmm/guest/screen"
 )
 
 const (

@@ -41,7 +41,14 @@ func Command(t *ui.Theme, step sessions.Record) string {
 	if step.Kind == sessions.KindStart {
 		return t.Muted.Paint("start")
 	}
-	return ui.Summary(strings.TrimPrefix(step.Command, "cd "+step.Dir+" && "))
+	command := ui.Summary(strings.TrimPrefix(step.Command, "cd "+step.Dir+" && "))
+	if step.Kind == sessions.KindMessage {
+		command = t.Muted.Paint(command)
+	}
+	if step.Call.SubAgent != "" {
+		return t.Accent.Paint("["+ui.Summary(step.Call.SubAgent)+"] ") + command
+	}
+	return command
 }
 
 // Effects sums a step up for the end of its row: its failure, and the files that it changed.

@@ -44,7 +44,9 @@ type turnKey struct {
 	first int
 }
 
-func startsTurn(step sessions.Step) bool { return step.Number > 0 && step.Agent.Prompt != "" }
+func startsTurn(step sessions.Step) bool {
+	return step.Number > 0 && step.Agent.Prompt != "" && step.Call.SubAgent == ""
+}
 
 // turnsOf lists a lane's own turns, as far as they have been found.
 func (p *stepsPane) turnsOf(l *lane) (turns []turn) {

@@ -33,6 +33,14 @@ func isCall(item gjson.Result) bool {
 	return strings.HasSuffix(item.Get("type").Str, "_call") && item.Get("call_id").Str != ""
 }
 
+// serverOf returns the prefix that names an MCP server's tool as other protocols do, so that it is not taken for a built-in one.
+func serverOf(item gjson.Result) string {
+	if namespace := item.Get("namespace").Str; strings.HasPrefix(namespace, "mcp__") {
+		return strings.TrimSuffix(namespace, "__") + "__"
+	}
+	return ""
+}
+
 // argumentsField names where a call keeps its arguments, which depends on the kind of tool.
 func argumentsField(item gjson.Result) string {
 	for _, field := range []string{"input", "action", "operation"} {
@@ -49,7 +57,7 @@ func (responses) setCall(item string, call Call) string {
 		return item
 	}
 	if old.Get("name").Exists() {
-		item = set(item, "name", call.Tool)
+		item = set(item, "name", strings.TrimPrefix(call.Tool, serverOf(old)))
 	}
 	if field := argumentsField(old); old.Get(field).IsObject() {
 		return setRaw(item, field, call.Arguments)
@@ -93,7 +101,7 @@ func (responses) readCall(reply *Reply, index int64, item gjson.Result) {
 		return
 	}
 	field := argumentsField(item)
-	call := Call{item.Get("call_id").Str, cmp.Or(item.Get("name").Str, strings.TrimSuffix(item.Get("type").Str, "_call")), item.Get(field).Raw, index}
+	call := Call{item.Get("call_id").Str, serverOf(item) + cmp.Or(item.Get("name").Str, strings.TrimSuffix(item.Get("type").Str, "_call")), item.Get(field).Raw, index}
 	if field == "arguments" && !item.Get(field).IsObject() {
 		call.Arguments = embedded(item.Get(field).Str)
 	}

@@ -1,6 +1,6 @@
-// Package setup prepares an agent's program to run in a sandbox, from what the user has
+// Package agentsetup prepares an agent's program to run in a sandbox, from what the user has
 // on this machine. It runs in the client. It never copies a key or a stored login.
-package setup
+package agentsetup
 
 import (
 	"fmt"

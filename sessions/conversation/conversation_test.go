@@ -10,8 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/stepwind/stepwind/recorder/internal/agent/protocol"
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/conversation/protocol"
 )
 
 // talk drives a State as an agent would, in Chat Completions.
@@ -229,4 +229,13 @@ func TestEachKindOfCallHasATextToEdit(t *testing.T) {
 	}
 	_, err := Step{Call: protocol.Call{Tool: "Glob", Arguments: "{}"}}.WithText("*.go")
 	require.ErrorContains(t, err, "JSON object")
+}
+
+func TestACodexScriptIsShownAsItsCommandsIfThatIsAllItDoes(t *testing.T) {
+	const script = `const r = await tools.exec_command({cmd: "echo \"a\"", workdir: "/"}); text(await tools.exec_command({"cmd":"ls"}))`
+	command := func(script string) string {
+		return Step{Call: protocol.Call{Tool: "exec", Arguments: protocol.Quote(script)}}.Describe("/").Command
+	}
+	require.Equal(t, "echo \"a\"\nls", command(script))
+	require.Contains(t, command(script+`; tools.exec_command({cmd: "rm " + name})`), "exec const r")
 }

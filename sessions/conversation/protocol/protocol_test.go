@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 
-	"github.com/stepwind/stepwind/recorder/internal/agent/protocol"
-	"github.com/stepwind/stepwind/recorder/internal/agent/scripted"
+	"github.com/stepwind/stepwind/sessions/conversation/protocol"
+	"github.com/stepwind/stepwind/sessions/conversation/scripted"
 )
 
 var protocols = map[string]protocol.Protocol{"messages": protocol.Messages, "responses": protocol.Responses, "completions": protocol.Chat}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/stepwind/stepwind/recorder/internal/agent/protocol"
+	"github.com/stepwind/stepwind/sessions/conversation/protocol"
 )
 
 // This file tells who is speaking in a request: the user, a sub-agent, or the agent's program on its own account.

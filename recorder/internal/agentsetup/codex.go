@@ -1,4 +1,4 @@
-package setup
+package agentsetup
 
 import (
 	"cmp"
@@ -92,6 +92,9 @@ func (p *Plan) codexConfig(name string) error {
 	p.checkCommand("Codex's notify program", words(config["notify"]))
 	p.checkServers(config.get("mcp_servers"), true)
 	config["check_for_update_on_startup"] = false
+	if config["approval_policy"] == nil && filepath.Base(name) == "config.toml" {
+		config["approval_policy"] = "never" // the sandbox is the boundary, and a retry has nobody to ask
+	}
 	config["projects"] = object{p.user.WorkDir: object{"trust_level": cmp.Or(config.get("projects").get(p.user.Dir).text("trust_level"), "trusted")}}
 	data, err := toml.Marshal(config)
 	p.add(".codex/"+filepath.Base(name), data, 0o600)

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/stepwind/stepwind/recorder/internal/agent/protocol"
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/conversation/protocol"
 )
 
 const (

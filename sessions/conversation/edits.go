@@ -3,7 +3,7 @@ package conversation
 import (
 	"slices"
 
-	"github.com/stepwind/stepwind/recorder/internal/agent/protocol"
+	"github.com/stepwind/stepwind/sessions/conversation/protocol"
 )
 
 // Edits are the user's changes to a conversation. The agent knows nothing

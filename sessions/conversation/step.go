@@ -4,21 +4,27 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/sjson"
 
-	"github.com/stepwind/stepwind/recorder/api"
-	"github.com/stepwind/stepwind/recorder/internal/agent/protocol"
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/conversation/protocol"
 	"github.com/stepwind/stepwind/sessions/importer"
-	"github.com/stepwind/stepwind/vmm/guest"
 )
 
-// refusedTool is a name that no agent has, so that a call to it only fails.
-const refusedTool = "rejected_by_user"
+const (
+	// refusedTool is a name that no agent has, so that a call to it only fails.
+	refusedTool = "rejected_by_user"
+	// exitRejected is the exit code of every call that is rejected at a breakpoint.
+	exitRejected = 126
+)
+
+// scriptCommand finds a command that is spelled out in one of Codex's scripts, through which its newer models call every tool.
+var scriptCommand = regexp.MustCompile(`\btools\.exec_command\(\s*\{\s*"?cmd"?\s*:\s*("(?:[^"\\]|\\.)*")\s*[,}]`)
 
 // Step is the conversation's side of a step: a call, or a message if it has none.
 type Step struct {
@@ -48,13 +54,32 @@ func (s Step) Describe(workDir string) (d importer.Described) {
 	} else {
 		call := importer.ToolCall{ID: s.Call.ID, Tool: s.Call.Tool, Arguments: s.Arguments(), Result: s.Result, IsError: s.IsError, Started: s.Started, Ended: s.Ended}
 		d = call.Describe(workDir)
+		d.Command = cmp.Or(s.scriptCommands(), d.Command)
 	}
 	d.Agent, d.Decision, d.Call.SubAgent = s.Agent, s.Decision, s.SubAgent
 	if s.Decision.Action == sessions.Reject {
-		d.Stdout, d.Stderr, d.ExitCode = "", RefusalText(s.Decision.Message)+"\n", new(api.ExitRejected)
+		d.Stdout, d.Stderr, d.ExitCode = "", RefusalText(s.Decision.Message)+"\n", new(exitRejected)
 		d.Call.Refused, d.Call.Failed = true, false
 	}
 	return d
+}
+
+// scriptCommands returns the commands of a script that calls no other tool, one to a line.
+func (s Step) scriptCommands() string {
+	if s.Call.Tool != "exec" {
+		return ""
+	}
+	script := gjson.Parse(s.Arguments()).Str
+	var commands []string
+	for _, match := range scriptCommand.FindAllStringSubmatch(script, -1) {
+		if gjson.Valid(match[1]) {
+			commands = append(commands, gjson.Parse(match[1]).Str)
+		}
+	}
+	if len(commands) != strings.Count(script, "tools.") || len(script) > sessions.MaxCommand {
+		return ""
+	}
+	return strings.Join(commands, "\n")
 }
 
 // Arguments returns the call's as valid JSON, whatever a guest has made of them.
@@ -143,9 +168,9 @@ func (s Step) Given() protocol.Call {
 	if s.Decision.Action != sessions.Reject {
 		return s.Call
 	}
-	if d := s.Describe(""); s.field(d.Kind) != "" && (d.Lang == guest.Shell || d.Kind == sessions.KindTool) {
+	if d := s.Describe(""); s.field(d.Kind) != "" && (d.Lang == "sh" || d.Kind == sessions.KindTool) {
 		// The agent then shows the reason, and one with a single tool never meets another name.
-		if standIn, err := s.WithText(guest.Quote("echo", RefusalText(s.Decision.Message)) + "; false"); err == nil {
+		if standIn, err := s.WithText("echo '" + strings.ReplaceAll(RefusalText(s.Decision.Message), "'", `'\''`) + "'; false"); err == nil {
 			return standIn.Call
 		}
 	}

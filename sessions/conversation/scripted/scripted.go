@@ -12,7 +12,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/stepwind/stepwind/recorder/internal/agent/protocol"
+	"github.com/stepwind/stepwind/sessions/conversation/protocol"
 )
 
 // The tokens that every answer claims to have used.

@@ -16,8 +16,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/stepwind/stepwind/recorder/api"
-	"github.com/stepwind/stepwind/recorder/internal/agent/protocol"
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/conversation/protocol"
 )
 
 // Route is a call that an agent may make. All are POSTs.
