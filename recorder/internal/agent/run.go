@@ -73,6 +73,8 @@ type run struct {
 	// calls counts the model calls under way, and failed is set if the last was refused or cut off.
 	calls  int
 	failed bool
+	// turns counts the calls so far that were not on the side.
+	turns int
 	// lastCall is when a model call last ended, and lastOutput when the program last wrote.
 	lastCall, lastOutput time.Time
 	// screen is nil on pipes. It shows the program's output up to the position drawn.

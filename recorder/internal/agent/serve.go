@@ -105,7 +105,9 @@ func (r *run) serveCall(w http.ResponseWriter, request *http.Request) {
 		if parsed != nil {
 			x.turn = r.memo.Read(parsed, request.Header, request.URL.Path, r.agent.Kind != "", time.Now())
 		}
-		r.waiting = r.waiting && x.onSide()
+		if !x.onSide() {
+			r.waiting, r.turns = false, r.turns+1
+		}
 		if len(r.memo.Ready) > 0 && (!x.onSide() || x.turn != nil && x.turn.Answers) {
 			x.saving.Add(1)
 			x.recording.Go(func() { r.cut(sync.OnceFunc(x.saving.Done)) })

@@ -5,10 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
-
-	"github.com/charmbracelet/x/ansi"
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
@@ -16,11 +13,7 @@ import (
 	"github.com/stepwind/stepwind/vmm/guest/screen"
 )
 
-const (
-	question = "The agent is about to call its model. Press Enter to go on, or type a message first."
-	// enterDelay keeps a program from taking the Enter after a message for a part of the pasted text.
-	enterDelay = 500 * time.Millisecond
-)
+const question = "The agent is about to call its model. Press Enter to go on, or type a message first."
 
 var errLeft = errors.New("the user left")
 
@@ -241,28 +234,3 @@ func (r *run) send(in api.AgentInput) error {
 	return r.guest.SignalProgram(r.life, programID, in.Signal)
 }
 
-// typeMessage enters a message as the agent's user would.
-func (r *run) typeMessage(text string) error {
-	if r.screen == nil {
-		return r.send(keys(text + "\n"))
-	}
-	text = strings.ReplaceAll(text, "\x1b", "")
-	err := r.await(r.life, func() bool {
-		if r.drawn >= r.woke && r.screen.Pastes() {
-			text = ansi.BracketedPasteStart + text + ansi.BracketedPasteEnd
-		}
-		return r.drawn >= r.woke
-	})
-	if err == nil {
-		err = r.send(keys(text))
-	}
-	if err != nil {
-		return err
-	}
-	time.Sleep(enterDelay)
-	return r.send(keys("\r"))
-}
-
-func keys(text string) api.AgentInput {
-	return api.AgentInput{TerminalInput: api.TerminalInput{Keys: []byte(text)}}
-}

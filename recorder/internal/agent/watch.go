@@ -1,8 +1,13 @@
 package agent
 
 import (
+	"context"
+	"strings"
 	"time"
 
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/session"
 	"github.com/stepwind/stepwind/vmm/guest"
 )
@@ -15,6 +20,8 @@ const (
 	longestSettle = 5 * time.Second
 	// In the middle of a turn it takes stuckTime, and an agent that shows a spinner while it works or retries.
 	stuckTime = 15 * time.Second
+	// enterDelay comes between the echo of a typed message and its Enter.
+	enterDelay = 500 * time.Millisecond
 	// keptOutput is how much of a failed program's last output its step shows.
 	keptOutput = 4 << 10
 )
@@ -95,7 +102,7 @@ func (r *run) rest() {
 		r.waiting = r.settled()
 		if r.waiting && r.memo.Prompt != "" {
 			prompt, r.memo.Prompt = r.memo.Prompt, ""
-			r.waiting, r.memo.Working, r.lastCall = false, true, time.Now()
+			r.waiting, r.memo.Working = false, true
 		}
 	})
 	if prompt == "" {
@@ -106,9 +113,47 @@ func (r *run) rest() {
 	}
 }
 
+// typeMessage enters a message as the agent's user would, and waits for the model call that should follow.
+func (r *run) typeMessage(text string) error {
+	if r.screen == nil {
+		return r.send(keys(text + "\n"))
+	}
+	text = strings.ReplaceAll(text, "\x1b", "")
+	r.mu.Lock()
+	drawn, turns := r.drawn, r.turns
+	if r.screen.Pastes() {
+		text = ansi.BracketedPasteStart + text + ansi.BracketedPasteEnd
+	}
+	r.mu.Unlock()
+	if err := r.send(keys(text)); err != nil {
+		return err
+	}
+	// An Enter that a program reads together with the text is taken for a part of it.
+	r.awaitFor(stuckTime, func() bool { return r.drawn > drawn })
+	time.Sleep(enterDelay)
+	if err := r.send(keys("\r")); err != nil {
+		return err
+	}
+	if !r.awaitFor(stuckTime, func() bool { return r.turns > turns || r.memo.Ended }) {
+		r.say("the prompt was typed, but the agent has made no model call for it: attach to see its screen", false)
+	}
+	return nil
+}
+
+// awaitFor is await with a time limit. It reports whether the condition came to hold.
+func (r *run) awaitFor(limit time.Duration, condition func() bool) bool {
+	ctx, cancel := context.WithTimeout(r.life, limit)
+	defer cancel()
+	return r.await(ctx, condition) == nil
+}
+
+func keys(text string) api.AgentInput {
+	return api.AgentInput{TerminalInput: api.TerminalInput{Keys: []byte(text)}}
+}
+
 // settled reports whether the agent waits for its user. The caller holds the lock.
 func (r *run) settled() bool {
-	if r.calls > 0 || r.memo.Ended || r.agent.OneShot || r.memo.InputEnded {
+	if r.calls > 0 || r.drawn < r.woke || r.memo.Ended || r.agent.OneShot || r.memo.InputEnded {
 		return false
 	}
 	sinceCall := time.Since(r.lastCall)
