@@ -10,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/charmbracelet/x/ansi"
+
+	guestscreen "github.com/stepwind/stepwind/vmm/guest/screen"
 )
 
 // screen passes on what a guest draws, and nothing that would reach past the
@@ -47,7 +49,9 @@ func newScreen(out io.Writer) *screen {
 
 func (s *screen) write(data []byte) {
 	for _, b := range data {
-		s.parser.Advance(b)
+		if !guestscreen.EndsStringEarly(s.parser, b) {
+			s.parser.Advance(b)
+		}
 	}
 	_, _ = s.pending.WriteTo(s.out) // a terminal that has gone shows as the end of its input
 	s.pending.Reset()

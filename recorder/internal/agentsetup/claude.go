@@ -61,12 +61,12 @@ func (p *Plan) forClaude() error {
 	}
 	p.Agent.Env = append(p.Agent.Env,
 		"ANTHROPIC_BASE_URL="+modelURL, key+"="+placeholder, "IS_SANDBOX=1",
-		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "DISABLE_AUTOUPDATER=1", "DISABLE_INSTALLATION_CHECKS=1",
+		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "DISABLE_AUTOUPDATER=1", "DISABLE_INSTALLATION_CHECKS=1", "CLAUDE_CODE_DISABLE_TERMINAL_TITLE=1",
 		// A hold at a breakpoint, or a restore days later, looks to it like a slow model.
 		fmt.Sprint("API_TIMEOUT_MS=", never), fmt.Sprint("CLAUDE_STREAM_IDLE_TIMEOUT_MS=", never),
 		"API_FORCE_IDLE_TIMEOUT=0", "CLAUDE_ENABLE_STREAM_WATCHDOG=0", "CLAUDE_ENABLE_BYTE_WATCHDOG=0")
 	p.Agent.OneShot = p.hasFlag("-p", "--print", "-v", "--version", "-h", "--help") && !p.hasFlag("--input-format")
-	p.keepsAtHome(".claude.json*", ".cache/claude-*", ".config/mimeapps.list", ".local/share/applications")
+	p.keepsAtHome(".claude.json*", ".cache/claude-*", ".cache/dconf", ".config/mimeapps.list", ".local/share/applications")
 	p.Agent.Housekeeping = append(p.Agent.Housekeeping, "/tmp/claude-*", "/tmp/cc-socks*")
 
 	project := filepath.Join("projects", notInName.ReplaceAllString(p.user.WorkDir, "-"))
@@ -101,7 +101,7 @@ func (p *Plan) claudeSettings() error {
 	if permissions := settings.table("permissions"); permissions["defaultMode"] == nil {
 		permissions["defaultMode"] = "bypassPermissions"
 	}
-	settings["skipDangerousModePermissionPrompt"] = true
+	settings["skipDangerousModePermissionPrompt"], settings["disableDeepLinkRegistration"] = true, "disable"
 
 	all := []object{settings}
 	for _, name := range []string{"settings.json", "settings.local.json"} {
@@ -134,7 +134,8 @@ func (p *Plan) claudeFirstRun() error {
 	if err != nil {
 		return err
 	}
-	state, project := object{"hasCompletedOnboarding": true, "bypassPermissionsModeAccepted": true}, object{"hasTrustDialogAccepted": true, "hasCompletedProjectOnboarding": true}
+	state := object{"hasCompletedOnboarding": true, "bypassPermissionsModeAccepted": true, "hasSeenAutoDefaultNudge": true, "hasSeenAutoDefaultNotice": true}
+	project := object{"hasTrustDialogAccepted": true, "hasCompletedProjectOnboarding": true}
 	take := func(to, from object, names ...string) {
 		for _, name := range names {
 			if from[name] != nil {

@@ -18,7 +18,7 @@ func showing(t *testing.T, text string) (*Screen, []byte) {
 
 func TestAnotherTerminalGetsThePictureButNotTheQuestions(t *testing.T) {
 	for _, start := range []string{"", "\x1b[?1049h"} {
-		original, answers := showing(t, start+"\x1b[?2004h1\r\n2\r\n\x1b[1m3 世\x1b[m\r\n4\r\nspin\rdone\x1b[A\x1b[6n\x1b[?25l")
+		original, answers := showing(t, start+"\x1b[?2004h1\r\n2\r\n\x1b[1m3 世\x1b[m\r\n4\r\nspin\rdone\x1b]0;✳ title\a\x1b[A\x1b[6n\x1b[?25l")
 		require.Equal(t, "\x1b[2;5R", string(answers))
 
 		other, answers := showing(t, string(original.Draw(true)))
