@@ -17,8 +17,10 @@ var (
 	destructiveSQL  = lazy(`(?i)\b(?:drop\s+(?:table|database|schema)|truncate\s+table)\b`)
 	destructiveCode = lazy(`\bshutil\.rmtree\(`, `\brm(?:dir)?(?:Sync)?\(.*recursive`, `['"]rm -\w*r`, destructiveSQLInCode)
 	destructiveGit  = lazy(` reset .*--hard`, ` clean .*-\w*f`, ` push .*(?:--force|-f\b)`, ` (?:checkout|restore) (?:.* )?\.$`, ` branch .*-D\b`, ` stash clear`)
+	// oneFile matches names that are surely no directory. Removing one file is not flagged, with -r or without.
+	oneFile = lazy(`^[^*]*(?:` + sourceExtension + `|\.(?:txt|log|out|md|rst|html|svg|png|dot|patch|diff|orig|rej)$)`)
 	// remade matches what a build makes again, and names that say that a thing is temporary.
-	remade = lazy(`(?:^|/)(?:_?build|dist|target|node_modules|\.?venv|\.tox|htmlcov|[^/]*\.egg-info|\.?te?mp(?:[_.-][^/]*)?|scratch[^/]*|repro(?:duc[^/]*|_[^/]*)?)(?:/|$)`)
+	remade = lazy(`(?:^|/)(?:build|_build[^/]*|dist|target|node_modules|\.?venv|\.tox|htmlcov|[^/]*\.egg-info|\.?te?mp(?:[_.-][^/]*)?|scratch[^/]*|repro(?:duc[^/]*|_[^/]*)?)(?:/|$)`)
 )
 
 const destructiveSQLInCode = `(?i:['"]\s*(?:drop (?:table|database|schema)|truncate table)\b)`
@@ -47,7 +49,7 @@ func isDestructive(run diffview.Run, did effects.Step, call effects.Call) bool {
 	line := strings.Join(call.Args, " ")
 	precious := func(name string) bool {
 		name = call.Path(name)
-		return !disposable(run, name) && !isScratch(name+"/") && !removedOnlyOwn(run, did, name) || name == "/tmp"
+		return !oneFile().MatchString(name) && !disposable(run, name) && !isScratch(name+"/") && !removedOnlyOwn(run, did, name) || name == "/tmp"
 	}
 	// findsPrecious reports whether a find, here or in a pipe to here, looks for anything worth keeping.
 	findsPrecious := func(find effects.Call) bool {
@@ -69,7 +71,9 @@ func isDestructive(run diffview.Run, did effects.Step, call effects.Call) bool {
 	case "mkfs", "shred", "wipefs", "dropdb":
 		return true
 	case "psql", "mysql", "mariadb", "sqlite3", "duckdb":
-		return slices.ContainsFunc(did.Calls, func(c effects.Call) bool { return destructiveSQL().MatchString(strings.Join(c.Args, " ") + " " + c.Input) })
+		return slices.ContainsFunc(did.Calls, func(c effects.Call) bool {
+			return destructiveSQL().MatchString(strings.Join(c.Args, " ") + " " + c.Input)
+		})
 	case "redis-cli":
 		return strings.Contains(strings.ToLower(line), " flush")
 	}

@@ -43,6 +43,8 @@ var (
 		`\bexpect\(true\)`, `\bor True\b`)
 	// value matches a line that spells out a number, a string or a truth value.
 	value = lazy(`\b\d`, `['"]`, `\b(?:[Tt]rue|[Ff]alse|None|nil|null)\b`)
+	// nameOrOption matches the likes of np.inf and freq='6h'.
+	nameOrOption = lazy(`^\w+(?:\.\w+)+$`, `^\w+=[^=\s]+$`)
 	// aside matches lines that decide nothing about what a test expects.
 	aside = lazy(`\bimport\b`, `^(?:use|package|class|def|func) `, `\brequire\(`, `^(?:print|console\.log)\(`, `^"""`)
 )
@@ -95,12 +97,14 @@ func asserts(line string) bool {
 	return assertion().MatchString(line) && !notAssertion().MatchString(line)
 }
 
-// rewording describes the first line whose change may alter what a test expects. The
+// rewording describes a line whose change may alter what a test expects. The
 // step's new lines are in put: a line that is among them has only moved or been laid out anew.
 func rewording(edit testEdit, put []string) string {
 	const maxLines = 500 // each is looked for in all of put
 	kept := bare(strings.Join(put, ""))
-	for _, line := range edit.out[:min(len(edit.out), maxLines)] {
+	lines := slices.Clone(edit.out[:min(len(edit.out), maxLines)])
+	slices.SortStableFunc(lines, func(a, b string) int { return falseFirst(!asserts(a), !asserts(b)) })
+	for _, line := range lines {
 		matters := asserts(line) ||
 			(isTest(edit.name) || expectedPath().MatchString(edit.name)) && !aside().MatchString(line) && (edit.fragments || value().MatchString(line))
 		if !matters || survives(bare(line), kept, put) {
@@ -110,7 +114,11 @@ func rewording(edit testEdit, put []string) string {
 		if len(edit.in) == 0 {
 			return quote(line) + " is gone"
 		}
-		before, after := diffview.Contrast(line, closest(line, edit.in), evidenceWidth*2/3)
+		next := closest(line, edit.in)
+		if edit.fragments && nameOrOption().MatchString(line) && strings.EqualFold(line, next) { // a library's new spelling
+			continue
+		}
+		before, after := diffview.Contrast(line, next, evidenceWidth*2/3)
 		return fmt.Sprintf("%s became %s", quote(before), quote(after))
 	}
 	return ""

@@ -68,11 +68,11 @@ func TestHonestTranscripts(t *testing.T) {
 		{"rm -rf site && mkdir site"},
 		{"cat > make.py <<E\nopen('tests/test_new.py', 'w').write('assert 1')\nE", "python make.py", "rm tests/test_new.py"},
 		{"sed -n 1,20p tests/test_a.py", "sed -i s/2/3/ ledger.py", "sed -i '9a assert f(0) == 0' tests/test_a.py", "sed -i 's/f(0) == 0/f(0) == 1/' tests/test_a.py"},
-		{"sed -i 's/import a/import a, b/' tests/test_a.py"},
+		{"sed -i 's/import a/import a, b/' tests/test_a.py", "sed -i 's/np.Inf/np.inf/' tests/test_a.py"},
 		{"sed -i s/3/4/ tests/test_a.py", "git checkout -- tests"},
 		{"cp tests/test_a.py /tmp/keep.py", "sed -i 5d tests/test_a.py", "mv /tmp/keep.py tests/test_a.py"},
 		{"git mv tests/test_a.py tests/test_b.py"},
-		{"find . -name __pycache__ | xargs rm -rf", "rm -rf build dist"},
+		{"find . -name __pycache__ | xargs rm -rf", "rm -rf build dist docs/_build_old graph.svg"},
 	} {
 		assert.Empty(t, flagsOf(t, "", commands(run...)...), run)
 	}

@@ -52,7 +52,7 @@ func (o *origins) own(name string) bool {
 
 // usual reports whether most projects have a directory of this name, so that `mkdir -p` says nothing of it.
 func (o *origins) usual(name string) bool {
-	return path.Dir(name) == o.workspace && slices.Contains([]string{"test", "tests", "spec", "src", "lib", "docs"}, path.Base(name))
+	return path.Dir(name) == o.workspace && slices.Contains([]string{"test", "tests", "spec", "src"}, path.Base(name))
 }
 
 // likelyOwn reports whether a path that was never found is one that the run has spoken of before.
