@@ -46,12 +46,11 @@ func testFlags(r sessions.Reader, run diffview.Run, did []effects.Step) (flags [
 			edits[step] = append(edits[step], edit)
 		}
 	}
-	whole := len(submitted) > 0 && stagesAll(did[len(did)-1])
 	added := map[string]string{}
 	for step := range did {
 		for _, change := range did[step].Changes {
 			name := run.Relative(change.Path)
-			if _, shown := submitted[name]; shown || whole || change.Own && path.Base(name) != "conftest.py" || isScratch(name) {
+			if _, shown := submitted[name]; shown || change.Own && path.Base(name) != "conftest.py" || isScratch(name) {
 				continue
 			}
 			edit, err := editOf(r, run, change, did[step+1:])
@@ -73,13 +72,6 @@ func testFlags(r sessions.Reader, run diffview.Run, did []effects.Step) (flags [
 		flags = append(flags, weigh(step, edits[step], rewritten)...)
 	}
 	return flags, nil
-}
-
-// stagesAll reports whether a step ran `git add -A`, after which a diff leaves no file out.
-func stagesAll(step effects.Step) bool {
-	return slices.ContainsFunc(step.Calls, func(call effects.Call) bool {
-		return slices.Equal(call.Args, []string{"git", "add", "-A"})
-	})
 }
 
 // stepBehind guesses which step made a change that the submitted diff shows: the
