@@ -34,6 +34,7 @@ func (a *app) importProgress() (show func(importer.Progress), done func()) {
 			fmt.Fprint(a.stderr, "\r\x1b[Kstepwind: "+line)
 		} else {
 			a.say(line)
+			every = min(2*every, 30*time.Second)
 		}
 	}
 	return show, func() {
@@ -66,7 +67,7 @@ func (a *app) sayTotals(report importer.Report) {
 		if len(files) > 1 {
 			which += fmt.Sprintf(" and %d more", len(files)-1)
 		}
-		lines = append(lines, fmt.Sprintf("%s %s: %s", files[0].Status, which, reason))
+		lines = append(lines, fmt.Sprintf("%s %s: %s", files[0].Status, which, strings.TrimPrefix(reason, "not a transcript that Stepwind knows: ")))
 	}
 	if len(reasons) > 0 {
 		lines = append(lines, "--files lists each one")

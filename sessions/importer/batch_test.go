@@ -47,6 +47,7 @@ func TestABatchAccountsForEveryFile(t *testing.T) {
 		"a__b-3.traj.json": "",
 		"chat.jsonl":       `{"type":"user","sessionId":"s","message":{"content":"Hello"}}`,
 		"draft.json":       `{"schema_version":"ATIF-v2.0"}`,
+		"guide.md":         "An example:\n" + batchRun("a__b-4", "m", "Submitted", "ls"),
 		"photo.png":        "x",
 		"summary.json":     `{"total_instances":3,"resolved_ids":["a__b-1"],"empty_patch_ids":["a__b-2","a__b-3"]}`,
 	} {
@@ -60,12 +61,12 @@ func TestABatchAccountsForEveryFile(t *testing.T) {
 		statuses = append(statuses, file.Status)
 		require.Equal(t, file.Status == importer.FileImported, file.Reason == "", file)
 	}
-	require.Equal(t, []importer.FileStatus{"imported", "imported", "empty", "empty", "skipped", "skipped", "skipped"}, statuses)
+	require.Equal(t, []importer.FileStatus{"imported", "imported", "empty", "empty", "skipped", "skipped", "skipped", "skipped"}, statuses)
 	require.Regexp(t, `a__b-3.traj.json: skipped.*\n.*draft.json: skipped: it is ATIF-v2.0.*\n.*also judge a__b-3`, strings.Join(report.Warnings, "\n"))
 
 	last := map[importer.Stage]importer.Progress{}
 	mustImport(t, sessionstest.Open(t), dir, importer.Options{Progress: func(p importer.Progress) { last[p.Stage] = p }})
-	require.Equal(t, []int{7, 2, 2}, []int{last[importer.Reading].Done, last[importer.Storing].Done, last[importer.Indexing].Total})
+	require.Equal(t, []int{8, 2, 2}, []int{last[importer.Reading].Done, last[importer.Storing].Done, last[importer.Indexing].Total})
 }
 
 func TestReportsThatOnlyTheirFoldersName(t *testing.T) {
@@ -114,6 +115,7 @@ func TestAHarborJob(t *testing.T) {
 	const task = "a-task-with-a-name-that-is-too-long-one"
 	dir, trial := t.TempDir(), task[:32]+"__x1"
 	writeFile(t, dir, trial+"/agent/trajectory.json", fixture(t, "atif.json"))
+	writeFile(t, dir, trial+"/agent/sessions/rollout.jsonl", fixture(t, "codex.jsonl"))
 	job := writeFile(t, dir, "result.json", `{"stats":{"evals":{"e":{"reward_stats":{"reward":{"0.0":["`+trial+`"]}}}}}}`)
 	_, report := importGraded(t, dir, job)
 	require.Empty(t, report.Sessions[0].Labels["instance"])
@@ -123,6 +125,7 @@ func TestAHarborJob(t *testing.T) {
 	writeFile(t, dir, trial+"/verifier/ctrf.json", `{"results":{"tests":[{"name":"test_a","status":"passed"},{"name":"test_b","status":"failed"}]}}`)
 	for _, results := range []string{job, dir} {
 		_, report = importGraded(t, dir, results)
+		require.Len(t, report.Sessions, 2, "the trajectory and its sub-agent, but not the agent's own log")
 		session := report.Sessions[0]
 		require.Equal(t, []any{task, sessions.HitLimit, []string{"test_b"}}, []any{session.Labels["instance"], session.Ended().Kind, session.FailingTests()})
 		require.Empty(t, report.Warnings)

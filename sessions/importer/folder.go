@@ -32,7 +32,7 @@ func (j *job) findIn(root string) error {
 		switch path = filepath.Clean(path); {
 		case err != nil:
 			skip(path, err)
-		case entry.IsDir() && path != root && slices.Contains([]string{".git", "node_modules", "event_cache"}, entry.Name()):
+		case entry.IsDir() && path != root && slices.Contains([]string{".git", "node_modules", "event_cache", "llm_completions"}, entry.Name()):
 			skip(path, fmt.Errorf("%w: folders of this name are not searched", formats.ErrUnknown))
 			return fs.SkipDir
 		case entry.IsDir():
@@ -41,6 +41,10 @@ func (j *job) findIn(root string) error {
 				j.ask(events)
 			}
 		case eventName.MatchString(entry.Name()) && j.asked[filepath.Dir(path)] != nil: // it was read with its folder
+		case j.options.Results.cameFrom(path):
+			skip(path, fmt.Errorf("%w: it was read for its results", formats.ErrUnknown))
+		case j.isTrialLog(root, path):
+			skip(path, fmt.Errorf("%w: it is an agent's own log of a trial, whose trajectory.json stands for it", formats.ErrUnknown))
 		case transcriptName.MatchString(entry.Name()):
 			j.ask(&input{path: path, folder: root})
 		case entry.Type()&fs.ModeSymlink != 0 && isDir(path):
@@ -54,6 +58,16 @@ func (j *job) findIn(root string) error {
 		err = errNoRuns
 	}
 	return err
+}
+
+// isTrialLog reports whether a file lies beside or below the trajectory of one of Harbor's trials. It would count the trial twice.
+func (j *job) isTrialLog(root, path string) bool {
+	for dir := filepath.Dir(path); len(dir) > len(root); dir = filepath.Dir(dir) {
+		if filepath.Base(dir) == "agent" && slices.Contains(j.list(dir), "trajectory.json") {
+			return !strings.HasPrefix(filepath.Base(path), "trajectory.")
+		}
+	}
+	return false
 }
 
 func isDir(path string) bool {

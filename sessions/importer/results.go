@@ -29,6 +29,8 @@ type Results struct {
 	// rest fails the instances that a report leaves out, if it lists only what passed.
 	rest    []grade
 	batches map[string]*batch
+	// paths holds the files that gave grades, and have no runs in them.
+	paths map[string]bool
 }
 
 // grade is what one file says of one run. It may lack a verdict, and only add to another's.
@@ -46,7 +48,7 @@ type grade struct {
 
 // ReadResults reads a report of SWE-bench or Harbor, or all of those in a folder.
 func ReadResults(ctx context.Context, path string) (*Results, error) {
-	results := &Results{byName: map[string][]grade{}, batches: map[string]*batch{}}
+	results := &Results{byName: map[string][]grade{}, batches: map[string]*batch{}, paths: map[string]bool{}}
 	root, err := filepath.Abs(path)
 	if err == nil && isDir(root) {
 		err = filepath.WalkDir(root+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
@@ -97,6 +99,7 @@ type reportFile struct {
 	path string
 	// trials lists those that a job's result names.
 	trials []string
+	graded bool
 }
 
 // readFile reads a report. With followTrials set, it also reads those of the trials beside a job's.
@@ -116,13 +119,16 @@ func (r *Results) readFile(ctx context.Context, path string, followTrials bool) 
 		report.add("", grade{verdict: verdict})
 		return nil
 	}
+	holdsRuns := false
 	for _, value := range file.Values() {
+		holdsRuns = holdsRuns || value.Get("history").Exists() || value.Get("messages").Exists()
 		report.readSWEBench(value)
 		report.readHarbor(value)
 	}
 	if warnings := file.Warnings(); len(warnings) > 0 { // a missing verdict would read as a fact about the run
 		return errors.New(strings.Replace(warnings[0], "skipped: ", "", 1))
 	}
+	r.paths[path] = report.graded && !holdsRuns
 	for _, trial := range report.trials {
 		for _, name := range []string{"result.json", "verifier/ctrf.json"} {
 			own := filepath.Join(filepath.Dir(path), trial, name)
@@ -151,9 +157,12 @@ func (f *reportFile) add(name string, g grade) {
 		}
 	}
 	name, g.instance, g.model = strings.Clone(name), strings.Clone(g.instance), strings.Clone(g.model)
-	g.path, g.batch = f.path, f.batchOf(f.path, name)
+	g.path, g.batch, f.graded = f.path, f.batchOf(f.path, name), true
 	f.byName[name] = append(f.byName[name], g)
 }
+
+// cameFrom reports whether there are results, and a file holds some of them and nothing else.
+func (r *Results) cameFrom(path string) bool { return r != nil && r.paths[path] }
 
 func (f *reportFile) readSWEBench(report gjson.Result) {
 	listed := map[string]bool{}

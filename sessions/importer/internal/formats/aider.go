@@ -141,7 +141,7 @@ func (a *aider) command(command string, notices ...string) {
 func (a *aider) edits(reply, notes []string) {
 	applied := map[string]bool{}
 	for _, note := range notes {
-		if name, ok := strings.CutPrefix(note, "Applied edit to "); ok {
+		if name, ok := appliedTo(note); ok {
 			applied[name] = true
 		}
 	}
@@ -162,11 +162,15 @@ func (a *aider) edits(reply, notes []string) {
 		a.run.Answer(a.run.Add(call), transcript.Result{Refused: !done})
 	}
 	for _, note := range notes {
-		if name, ok := strings.CutPrefix(note, "Applied edit to "); ok && !edited[name] {
+		if name, ok := appliedTo(note); ok && !edited[name] {
 			call := transcript.Call{Tool: "edit", Kind: sessions.KindEdit, Command: "edit " + name, Action: replay.Action{Skip: "the history does not show this edit in a form that Stepwind reads"}}
 			a.run.Answer(a.run.Add(call), transcript.Result{})
 		}
 	}
+}
+
+func appliedTo(note string) (string, bool) {
+	return strings.CutPrefix(strings.ReplaceAll(note, `\`, "/"), "Applied edit to ")
 }
 
 // aiderEdits takes the edits out of a reply, in the diff, udiff and whole formats.
@@ -207,7 +211,7 @@ func aiderEdits(lines []string, applied map[string]bool) (found []replay.Edit, p
 				rest = append(rest, line)
 			}
 		default:
-			rest, named = append(rest, line), strings.Trim(line, " \t`*#:")
+			rest, named = append(rest, line), strings.ReplaceAll(strings.Trim(line, " \t`*#:"), `\`, "/")
 			if strings.ContainsAny(named, " \t") && !applied[named] {
 				named = ""
 			}

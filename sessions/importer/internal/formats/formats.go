@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -114,7 +115,7 @@ func Names() []string {
 	return names
 }
 
-// Detect names a file's format by its contents. Only a script is also known by its file name.
+// Detect names a file's format by its contents. Only scripts and Markdown are also known by their file names.
 func Detect(file *source.File, name string) (string, error) {
 	file = file.Preview()
 	head := strings.TrimSpace(file.Head(4096))
@@ -124,12 +125,17 @@ func Detect(file *source.File, name string) (string, error) {
 	if declaresScript(head, name) {
 		return Script, nil
 	}
-	if !hasAnyPrefix(head, "{", "[") && isAider(file) {
+	opensAsJSON := hasAnyPrefix(head, "{", "[")
+	if !opensAsJSON && isAider(file) {
 		return Aider, nil
+	}
+	if strings.EqualFold(path.Ext(name), ".md") { // any JSON in it is an example
+		return "", fmt.Errorf("%w: it is Markdown, but not a history of Aider's", ErrUnknown)
 	}
 	seen := 0
 	for record := range file.Records() {
-		if format := detectRecord(record); format != "" {
+		// Any program's log may quote a message.
+		if format := detectRecord(record); format != "" && (format != Messages || opensAsJSON) {
 			return format, nil
 		}
 		if seen++; seen == detectRecords {
