@@ -152,7 +152,7 @@ func (f *reportFile) add(name string, g grade) {
 		if name = filepath.Base(dir); instanceName.MatchString(stem(f.path)) {
 			name = stem(f.path)
 		}
-		if instanceName.MatchString(name) {
+		if instanceName.MatchString(name) || strings.Contains(name, "__") && filepath.Base(f.path) == "report.json" {
 			g.instance = cmp.Or(g.instance, name)
 		}
 	}

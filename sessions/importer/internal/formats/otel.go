@@ -87,6 +87,9 @@ func findSpans(p *parser) (spans []otelSpan, conversations map[string]string) {
 		for resource := range root.arrays["resourceSpans"].Items() {
 			about, scopes := resource.Outline("scopeSpans")
 			service := transcript.Clip(attributes(about.Get("resource.attributes"))["service.name"].Str, maxSummary)
+			if strings.HasPrefix(service, "unknown_service") { // the SDKs' default
+				service = ""
+			}
 			for scope := range scopes["scopeSpans"].Items() {
 				_, lists := scope.Outline("spans")
 				for located := range lists["spans"].Items() {
