@@ -216,6 +216,14 @@ func TestARunKeepsItsStartAndItsSubmission(t *testing.T) {
 	}
 }
 
+func TestRecordsInAnArray(t *testing.T) {
+	s := sessionstest.Open(t)
+	for _, name := range []string{"copilot.jsonl", "pi.jsonl", "opencode.json", "anthropic.json"} {
+		records := strings.ReplaceAll(strings.TrimSpace(fixture(t, name)), "}\n{", "},\n{")
+		require.Equal(t, sketches[name], sketch(t, s, importText(t, s, "["+records+"]")), name)
+	}
+}
+
 func TestInspectsZippedLog(t *testing.T) {
 	s, log := sessionstest.Open(t), gjson.Parse(fixture(t, "inspect.json"))
 	var packed bytes.Buffer

@@ -135,7 +135,7 @@ func Detect(file *source.File, name string) (string, error) {
 	seen := 0
 	for record := range file.Records() {
 		// Any program's log may quote a message.
-		if format := detectRecord(record); format != "" && (format != Messages || opensAsJSON) {
+		if format := detectRecord(record); format != "" && (format != Messages || opensAsJSON || strings.Contains(strings.ToLower(path.Base(name)), ".json")) {
 			return format, nil
 		}
 		if seen++; seen == detectRecords {
@@ -177,9 +177,15 @@ func detectRecord(record source.Span) string {
 			return ClaudeCode
 		case isCodex(root):
 			return Codex
+		case isCopilot(root):
+			return Copilot
+		case isPi(root):
+			return Pi
+		case isOpenCode(root):
+			return OpenCode
 		case isMessage(root.value) && isMiniList(record):
 			return MiniSWEAgent
-		case isMessage(root.value):
+		case isMessages(root) && !isMiniDocument(root):
 			return Messages
 		}
 		if seen++; seen == detectRecords {

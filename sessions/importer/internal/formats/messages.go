@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/stepwind/stepwind/sessions/importer/internal/source"
 	"github.com/stepwind/stepwind/sessions/importer/internal/transcript"
 )
 
@@ -23,16 +24,13 @@ func isMessages(record outline) bool {
 func readMessages(p *parser) {
 	var loose *chat
 	for record := range p.file.Records() {
-		root, list := outlineOf(record), record
-		if !record.IsArray() {
-			list = root.arrays["messages"]
+		root := outlineOf(record)
+		if record.IsArray() {
+			readList(p, value{}, record)
+			continue
 		}
-		if list.IsArray() {
-			c := newChat(p, p.newRun())
-			c.run.Model, c.run.Instance = word(root.value, "model"), word(root.value, "instance_id")
-			for line, message := range list.Values() {
-				c.message(line, message)
-			}
+		if root.hasArray("messages") {
+			readList(p, root.value, root.arrays["messages"])
 			continue
 		}
 		// A system prompt opens a conversation.
@@ -41,6 +39,19 @@ func readMessages(p *parser) {
 		}
 		if !record.IsCut() {
 			loose.message(record.Line, root.value)
+		}
+	}
+}
+
+// readList reads the messages of one conversation, or the conversations of a data set.
+func readList(p *parser, about value, list source.Span) {
+	c := newChat(p, p.newRun())
+	c.run.Model, c.run.Instance = word(about, "model"), word(about, "instance_id")
+	for item := range list.Items() {
+		if root := outlineOf(item); root.hasArray("messages") && !about.Exists() {
+			readList(p, root.value, root.arrays["messages"])
+		} else if !item.IsCut() {
+			c.message(item.Line, root.value)
 		}
 	}
 }

@@ -16,17 +16,17 @@ func isOpenCode(record outline) bool {
 // readOpenCode reads what `opencode export` prints, and the stream of `opencode run --format json`.
 func readOpenCode(p *parser) {
 	streamed := map[string]*transcript.Run{}
-	for record := range p.file.Records() {
+	for record := range p.file.Flattened() {
 		root := outlineOf(record)
 		switch id := word(root.value, "sessionID"); {
 		case root.hasArray("messages"):
-			openCodeSession(p.newRun(), root)
+			openCodeSession(p, root)
 		case id != "":
 			if streamed[id] == nil {
 				streamed[id] = p.newRun()
 				streamed[id].ID = id
 			}
-			openCodePart(streamed[id], root.Get("part"))
+			openCodePart(p, record.Line, streamed[id], root.Get("part"))
 			end(streamed[id], word(root.value, "error.name"), root.Get("error.data.message").Str)
 		case !record.IsCut():
 			p.unknown(record.Line)
@@ -34,13 +34,14 @@ func readOpenCode(p *parser) {
 	}
 }
 
-func openCodeSession(run *transcript.Run, root outline) {
+func openCodeSession(p *parser, root outline) {
+	run := p.newRun()
 	run.ID, run.Config.WorkDir = word(root.value, "info.id"), word(root.value, "info.directory")
 	run.Began(epochTime(root.Get("info.time.created"), time.Millisecond))
 	// What /undo took back stays in the session until the next prompt.
 	undoneFrom := word(root.value, "info.revert.messageID")
 	var undone *transcript.Mark
-	for _, message := range root.arrays["messages"].Values() {
+	for line, message := range root.arrays["messages"].Values() {
 		info := message.Get("info")
 		if undoneFrom != "" && word(info, "id") == undoneFrom {
 			undone = new(run.Mark())
@@ -55,7 +56,7 @@ func openCodeSession(run *transcript.Run, root outline) {
 		}
 		run.Model = cmp.Or(word(info, "modelID"), run.Model)
 		for part := range items(message.Get("parts")) {
-			openCodePart(run, part)
+			openCodePart(p, line, run, part)
 		}
 		end(run, word(info, "error.name"), info.Get("error.data.message").Str)
 	}
@@ -64,8 +65,9 @@ func openCodeSession(run *transcript.Run, root outline) {
 	}
 }
 
-func openCodePart(run *transcript.Run, part value) {
-	switch part.Get("type").Str {
+func openCodePart(p *parser, line int, run *transcript.Run, part value) {
+	switch kind := part.Get("type").Str; kind {
+	case "": // a streamed error has no part
 	case "text", "reasoning":
 		run.Say(part.Get("text").Str)
 	case "step-finish":
@@ -79,6 +81,8 @@ func openCodePart(run *transcript.Run, part value) {
 		}
 	case "tool":
 		openCodeCall(run, part)
+	default:
+		p.ignore(line, kind, "step-start", "snapshot", "patch", "file", "agent", "subtask", "retry", "compaction")
 	}
 }
 

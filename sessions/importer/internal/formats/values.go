@@ -147,10 +147,11 @@ func timestamp(v value) time.Time {
 	var at time.Time
 	if seconds := amount(v); seconds > 0 {
 		at = time.UnixMicro(int64(math.Round(seconds * 1e6)))
-	} else if zoned, err := time.Parse(time.RFC3339Nano, v.Str); err == nil {
-		at = zoned
-	} else {
-		at, _ = time.Parse("2006-01-02T15:04:05.999999999", strings.Replace(v.Str, " ", "T", 1))
+	}
+	for _, zone := range []string{"Z07:00", "Z0700", ""} {
+		if at.IsZero() && v.Str != "" {
+			at, _ = time.Parse("2006-01-02T15:04:05.999999999"+zone, strings.Replace(v.Str, " ", "T", 1)) // zero if it has another form
+		}
 	}
 	if at.Year() < 1970 || at.Year() > lastYear {
 		return time.Time{}
