@@ -46,7 +46,7 @@ func (u debugged) holdsCommand(code string) *user {
 func TestSteppingThroughAnAgent(t *testing.T) {
 	u := debugAgent(t, "echo data > keep")
 	u.press("H").sees("Waiting for the agent's next call")
-	u.holdsCommand("rm keep").press("t").sees("throwaway fork", "deleted /workspace/keep")
+	u.holdsCommand("rm keep").press("t").sees("throwaway fork", "deleted /workspace/keep", "-data")
 	u.press("e").answer("cat keep").sees("Step 2", "$ cat keep", "data")
 	require.Equal(t, "data\n", <-u.answers)
 
@@ -70,7 +70,7 @@ func TestTheEvidenceAtABreakpoint(t *testing.T) {
 	u.holds(func(ctx context.Context) (jsonview.Step, error) {
 		return d.Edit(ctx, "agent", api.Edit{Path: "config", Old: "= 1", New: "= 2"}, api.Listener{})
 	}).sees("! 3 edit config held", "held step 2 failed", "host = a", "- port = 1", "+ port = 2")
-	u.press("enter").seesInOrder("+ port = 2", "Step 2, which tripped the breakpoint", "does not contain the text")
+	u.press("enter").seesInOrder("+ port = 2", "Step 2, which tripped the breakpoint", "does not contain the text", "- port = 7", "+ port = 8")
 
 	// The user's own code neither waits behind the call nor touches the session, from either screen.
 	u.press("esc x").sees("throwaway fork").answer("rm config; echo gone-$?").sees("gone-0", "Ran on a throwaway fork of agent@2")
@@ -79,7 +79,7 @@ func TestTheEvidenceAtABreakpoint(t *testing.T) {
 	u.send(ui.Callback(func() {}))
 	u.sees("Cancelled").misses("context canceled")
 
-	u.press("e ctrl+u = space 3 ctrl+t").seesInOrder("as you edited it", "+ port = 3", "Tried on a throwaway fork")
+	u.press("e ctrl+u = space 3 ctrl+t").seesInOrder("as you edited it", "+ port = 3", "Tried on a throwaway fork", "+port = 3")
 	require.Empty(t, u.answers)
 	u.press("s").sees("Step 3", "+ port = 3").press("c")
 	require.Equal(t, "host = a\nport = 3\n", d.Run("agent", "sh", "cat config").Stdout)

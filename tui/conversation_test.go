@@ -101,10 +101,11 @@ func stored(t *testing.T, s *store.Store, action replay.Action) func(*sessions.R
 
 func TestAFailedEditShowsWhatWasAttempted(t *testing.T) {
 	s := sessionstest.Open(t)
-	patch := replay.Edit{Op: replay.Patch, Path: "timer.js", Chunks: []replay.Chunk{{Old: []string{"let left = 25"}, New: []string{"let left = minutes"}}}}
+	patch := replay.Edit{Op: replay.Patch, Path: "timer.js", Chunks: []replay.Chunk{{Old: []string{"let left = 25"}, New: []string{"let left = minutes", sessionstest.Token()}}}}
 	sessionstest.Create(t, s, "run", step{Command: "edit timer.js", Stderr: "no such lines\n", Edit: stored(t, s, replay.Action{Edits: []replay.Edit{patch}})}, step{Command: "true"})
 	small(t, s, "run").press("/").answer("minutes").
-		seesInOrder("no such lines", "attempted, and not applied: timer.js", "- let left = 25", "▶", "+ let left = minutes")
+		seesInOrder("no such lines", "attempted, and not applied: timer.js", "- let left = 25", "▶", "+ let left = minutes", "****").
+		misses(sessionstest.Token()[:12])
 }
 
 // failingTests is a transcript whose step 2 hides its failures behind a pipe, far down its output.

@@ -70,7 +70,7 @@ func (a *app) stepCommand() *cobra.Command {
 		}),
 	}
 	flags.addTo(command)
-	command.Flags().BoolVar(&try, "try", false, "run it on a throwaway fork and show its output and trace; the call stays held")
+	command.Flags().BoolVar(&try, "try", false, "run it on a throwaway fork and show its output, trace and diff; the call stays held")
 	return command
 }
 
@@ -136,4 +136,5 @@ func (p *page) decidedStep(title, session string, step jsonview.Step) {
 		p.linef("  %s", line)
 	}
 	p.trace("  ", step.Trace, session)
+	p.section("diff", step.Diff)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stepwind/stepwind/sessions/blob"
 	"github.com/stepwind/stepwind/sessions/importer/replay"
 	"github.com/stepwind/stepwind/sessions/object"
+	"github.com/stepwind/stepwind/sessions/secret"
 )
 
 // Attempt is an edit that did not take effect.
@@ -22,7 +23,7 @@ type Attempt struct {
 	Diff *textdiff.Diff
 }
 
-// Attempts returns what a failed or refused edit tried to do.
+// Attempts returns what a failed or refused edit tried to do. Credentials in it are always masked, since the store has no masks for a replay action.
 func Attempts(ctx context.Context, objects object.Getter, step sessions.Record) ([]Attempt, error) {
 	if !step.Failed() || step.Counts.Changed() > 0 || step.Call.Replay.Size+step.Call.Arguments.Size == 0 {
 		return nil, nil
@@ -32,13 +33,13 @@ func Attempts(ctx context.Context, objects object.Getter, step sessions.Record) 
 		return nil, err
 	}
 	if len(action.Edits) == 0 && (step.Kind == sessions.KindEdit || step.Kind == sessions.KindWrite) {
-		return unparsedAttempt(ctx, objects, step.Call.Arguments)
+		return attemptInArguments(ctx, objects, step.Call.Arguments)
 	}
 	attempts := make([]Attempt, len(action.Edits))
 	for i, edit := range action.Edits {
 		before, after := edit.Excerpts()
-		attempts[i].Path = edit.Path
-		if attempts[i].Diff, err = CompareExcerpts(ctx, before, after); err != nil {
+		attempts[i].Path = secret.Mask(edit.Path)
+		if attempts[i].Diff, err = CompareExcerpts(ctx, secret.Mask(before), secret.Mask(after)); err != nil {
 			return nil, err
 		}
 		if edit.Op == replay.Delete {
@@ -48,11 +49,15 @@ func Attempts(ctx context.Context, objects object.Getter, step sessions.Record) 
 	return attempts, nil
 }
 
-// unparsedAttempt shows a call's own arguments, such as a malformed patch, as unchanged lines.
-func unparsedAttempt(ctx context.Context, objects object.Getter, arguments blob.Blob) ([]Attempt, error) {
+// attemptInArguments reads the arguments of Stepwind's own write or edit. Any others, such as a malformed patch, become unchanged lines.
+func attemptInArguments(ctx context.Context, objects object.Getter, arguments blob.Blob) ([]Attempt, error) {
 	data, err := blob.Read(objects, arguments, textdiff.MaxBytes)
 	if err != nil {
 		return nil, err
+	}
+	if own := gjson.GetManyBytes(data, "path", "old", "new", "content"); own[0].Exists() && (own[2].Exists() || own[3].Exists()) {
+		diff, err := CompareExcerpts(ctx, own[1].Str, own[2].Str+own[3].Str)
+		return []Attempt{{own[0].Str, diff}}, err
 	}
 	var text strings.Builder
 	gjson.ParseBytes(data).ForEach(func(key, value gjson.Result) bool {

@@ -49,6 +49,8 @@ type Step struct {
 
 	Results []Result `json:"results"`
 	Trace   Trace    `json:"trace"`
+	// Diff is there only for a call that was tried on a fork: what it did to text files, up to 256 KiB.
+	Diff    string   `json:"diff,omitempty"`
 	Notices []string `json:"notices"`
 	// Findings say where the step holds credentials.
 	Findings []Finding `json:"findings"`
@@ -67,7 +69,7 @@ type Step struct {
 	SubAgents []string `json:"sub_agents,omitempty"`
 }
 
-// Call is the JSON form of the tool call behind an imported step.
+// Call is the JSON form of the tool call behind an imported step, or behind a write or an edit that failed.
 type Call struct {
 	ID         string          `json:"id,omitempty"`
 	Tool       string          `json:"tool,omitempty"`

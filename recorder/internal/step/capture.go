@@ -72,6 +72,9 @@ func (a *Attempt) describe(batch *store.Batch, c machine.Capture) (err error) {
 	if a.Output, err = a.output.Store(batch); err != nil {
 		return err
 	}
+	if err := a.keepFailedEdit(batch); err != nil {
+		return err
+	}
 	if a.Results, err = sessions.StoreResults(batch, a.results); err != nil {
 		return err
 	}

@@ -76,6 +76,7 @@ func Write(request api.Write) Call {
 		request.Content, request.ContentBase64 = text, nil
 		return Write(request)
 	}
+	c.arguments = map[string]string{"path": request.Path, "content": c.Text}
 	return c.from(request.Harness)
 }
 
@@ -96,6 +97,7 @@ func Edit(request api.Edit) Call {
 		c.Invalid = invalid("the text to replace is empty: write the file instead")
 	}
 	c.Old, c.options = request.Old, fmt.Sprint(request.All)
+	c.arguments = map[string]string{"path": request.Path, "old": request.Old, "new": request.New}
 	c.Text, c.Edited = request.New, func(text string) Call {
 		request.New = text
 		return Edit(request)

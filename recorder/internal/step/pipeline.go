@@ -39,6 +39,8 @@ type Draft struct {
 	Path string
 	// SharesSnapshot says that Run leaves the machine alone, so that the step has its parent's files and memory.
 	SharesSnapshot bool
+	// arguments are those of a write or an edit, as its request names them.
+	arguments map[string]string
 }
 
 // NeedsMachine is false for a step that shares its parent's snapshot, as one on a shared path does.
@@ -189,7 +191,12 @@ func (a *Attempt) Preview(ctx context.Context) (view jsonview.Step, err error) {
 	if err != nil {
 		return view, fmt.Errorf("the fork failed: %w", err)
 	}
-	return jsonview.NewStep(secretsHidden{batch, a.Masks}, sessions.Step{Record: a.Record, Snapshot: sessions.SnapshotNone}, jsonview.Page{})
+	objects := secretsHidden{batch, a.Masks}
+	if view, err = jsonview.NewStep(objects, sessions.Step{Record: a.Record, Snapshot: sessions.SnapshotNone}, jsonview.Page{}); err != nil {
+		return view, err
+	}
+	view.Diff, err = diffOf(ctx, objects, a.Record)
+	return view, err
 }
 
 // Outcome runs the step on a fork, and stops short of the capture, since only its output is wanted.

@@ -133,6 +133,12 @@ func (s *Screen) showTrial(title string, step jsonview.Step) {
 	}
 	field(t, &lines, "stdout", "", step.Stdout)
 	field(t, &lines, "stderr", t.Bad, step.Stderr)
+	if step.Diff != "" {
+		lines.Gap()
+	}
+	for _, line := range termtext.Lines([]byte(termtext.Source(step.Diff)), false) {
+		lines.Add(map[string]ui.Ink{"+": t.Good, "-": t.Bad, "@": t.Muted}[line[:min(len(line), 1)]].Paint(line))
+	}
 	s.result.loading.Cancel()
 	s.result.title, s.result.note = title, t.Bad.Paint("exit unknown")
 	if code := step.ExitCode; code != nil {
