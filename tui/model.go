@@ -12,6 +12,7 @@ import (
 	"github.com/charmbracelet/colorprofile"
 
 	"github.com/stepwind/stepwind/tui/internal/app"
+	"github.com/stepwind/stepwind/tui/internal/applying"
 	"github.com/stepwind/stepwind/tui/internal/cause"
 	"github.com/stepwind/stepwind/tui/internal/keys"
 	"github.com/stepwind/stepwind/tui/internal/tasktable"
@@ -23,6 +24,7 @@ type model struct {
 	env     *app.Env
 	trail   *trail
 	cause   cause.Tools
+	apply   applying.Opener
 	profile colorprofile.Profile
 
 	width, height int
@@ -42,6 +44,7 @@ func newModel(ctx context.Context, options Options, profile colorprofile.Profile
 	env.Catalog = app.NewCatalog(env, all)
 	m := &model{env: env, trail: newTrail(env), profile: profile, width: 80, height: 24, ascii: options.getenv("STEPWIND_ASCII") != ""}
 	m.cause = cause.Tools{Env: env, Open: m.trail.push}
+	m.apply = applying.Opener{Env: env, Store: options.ApplyStore, Remote: options.Remote}
 	if err := m.trail.open(options.Refs); err != nil {
 		env.Loop.Close()
 		return nil, err
@@ -141,7 +144,7 @@ func (m *model) palette() {
 
 func (m *model) offered() []ui.Action {
 	screen := m.trail.top()
-	return slices.Concat(screen.Frame().Focused().Actions(), screen.Actions(), m.cause.Actions(screen), screen.Frame().Actions(), []ui.Action{
+	return slices.Concat(screen.Frame().Focused().Actions(), screen.Actions(), m.cause.Actions(screen), m.apply.Actions(screen), screen.Frame().Actions(), []ui.Action{
 		ui.On(keys.Back, m.trail.back),
 		ui.On(keys.Help, func() { m.env.Help(m.actions(), m.palette) }),
 		ui.On(keys.Palette, m.palette),

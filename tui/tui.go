@@ -31,6 +31,10 @@ type Options struct {
 	Client *client.Client
 	// Images gives the file browser the files that no step wrote. It may be nil.
 	Images *image.Cache
+	// ApplyStore is the directory in which applying a step to a folder is recorded. Without it nothing can be applied.
+	ApplyStore string
+	// Remote is set if the sessions are on a server, so that the user has to name that folder.
+	Remote bool
 	// Refs is empty for the session list, one ref for its timeline, or two for their comparison.
 	Refs []string
 	// Tasks, if its PairBy is set, opens the table of tasks against groups.

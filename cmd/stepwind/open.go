@@ -75,5 +75,7 @@ func (a *app) runTUI(ctx context.Context, options tui.Options) error {
 		return err
 	}
 	options.Reader, options.Client, options.Images = reader, c, a.imageFiles()
+	options.ApplyStore, _ = a.ownStoreDir() // without one, only applying is refused
+	options.Remote = a.remote()
 	return tui.Run(ctx, options)
 }

@@ -17,19 +17,22 @@ import (
 
 func (a *app) patchCommand() *cobra.Command {
 	var options diffview.Options
+	var relative bool
 	command := &cobra.Command{
 		Use:   "patch REF [REF]",
 		Short: "Print the workspace's change as a patch for git apply",
 		Long: `Print how the workspace changed from step 0 to REF, or from the first REF to the second,
 as a patch that git apply accepts. It carries binary files, symlinks, executable bits and
-renames. Whatever is left out is reported on standard error.`,
+renames. Caches and the files that git ignores are left out, and counted on standard error.
+
+To merge the change into a folder that has edits of its own, use stepwind apply.`,
 		Example: `  stepwind patch fix | git apply
   stepwind patch fix@3 fix@7 --path src > fix.patch`,
 		Args:              takes("REF", "[REF]"),
 		ValidArgsFunction: a.completeRefs(2),
 		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
 			request := api.Patch{
-				Strict: options.Strict, Ignore: options.Ignore, Paths: options.Paths,
+				Strict: options.Strict, Ignore: options.Ignore, Paths: options.Paths, Relative: relative,
 				Reveal: a.masking.reveal, MaskCredentials: isTerminal(a.stdout), Stream: !a.json,
 			}
 			if len(args) == 2 {
@@ -38,7 +41,8 @@ renames. Whatever is left out is reported on standard error.`,
 			return a.patch(command.Context(), c, args[len(args)-1], request)
 		}),
 	}
-	addViewFlags(command.Flags(), &options, "include caches")
+	addViewFlags(command.Flags(), &options, "include caches, and the files that git ignores")
+	command.Flags().BoolVar(&relative, "relative", false, "start paths at the workspace, and not at the top of its repository")
 	return command
 }
 

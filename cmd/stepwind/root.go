@@ -72,6 +72,7 @@ A REF names a step: NAME (the head), NAME@3, NAME@-1, NAME@TAG or a step id.`,
 		a.stateCommand(),
 		a.lsCommand(),
 		a.catCommand(),
+		a.applyCommand(),
 		a.exportCommand(),
 	)
 	group("Share",

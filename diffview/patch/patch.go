@@ -6,9 +6,9 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"path"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/stepwind/stepwind/diffview"
 	"github.com/stepwind/stepwind/diffview/termtext"
@@ -39,12 +39,18 @@ type entry struct {
 
 // Write writes the patch that turns A into B, with paths relative to root.
 func Write(ctx context.Context, w io.Writer, objects object.Getter, root string, changes []diffview.Change) (Summary, error) {
+	return WriteBelow(ctx, w, objects, root, "", changes)
+}
+
+// WriteBelow is Write for a root that is a subfolder of its repository. Each path starts with prefix: see Prefix.
+func WriteBelow(ctx context.Context, w io.Writer, objects object.Getter, root, prefix string, changes []diffview.Change) (Summary, error) {
 	entries, omitted, err := plan(root, changes)
 	if err == nil {
 		entries, err = findRenames(ctx, objects, entries)
 	}
 	out := &writer{bufio.NewWriter(w), objects}
 	for i := 0; err == nil && i < len(entries); i++ {
+		entries[i].from, entries[i].to = prefix+entries[i].from, prefix+entries[i].to
 		err = out.entry(ctx, entries[i])
 	}
 	if err != nil {
@@ -58,7 +64,7 @@ func plan(root string, changes []diffview.Change) (entries []entry, omitted []st
 		name := strings.TrimPrefix(change.Path, strings.TrimSuffix(root, "/")+"/")
 		before, after := tracked(change.A), tracked(change.B)
 		switch size := max(before.Size(), after.Size()); {
-		case !gitAllows(name) || before.SameContent(after) && gitMode(before) == gitMode(after):
+		case !Writable(name) || before.SameContent(after) && gitMode(before) == gitMode(after):
 			omitted = append(omitted, name)
 		case size > MaxFileSize:
 			return nil, nil, sessions.Errorf(sessions.ErrInvalid, "%q is %s, and git applies no patch over %s: leave it out with --ignore",
@@ -80,10 +86,24 @@ func tracked(f tree.File) tree.File {
 	return tree.File{}
 }
 
-func gitAllows(name string) bool {
-	return name == path.Clean(name) && !slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool {
-		return part == "" || part == ".." || strings.EqualFold(part, ".git")
+// Writable reports whether a relative path stays below where it starts, and out of every .git.
+func Writable(name string) bool {
+	return !strings.ContainsRune(name, 0) && !slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool {
+		return part == "" || part == "." || part == ".." || isGitDir(part)
 	})
+}
+
+// isGitDir allows for the other spellings that the file systems of macOS and Windows take for .git.
+func isGitDir(name string) bool {
+	name = strings.Map(func(r rune) rune {
+		if unicode.Is(unicode.Cf, r) {
+			return -1
+		}
+		return r
+	}, name)
+	name, _, _ = strings.Cut(name, ":")
+	name = strings.TrimRight(name, ". ")
+	return strings.EqualFold(name, ".git") || strings.EqualFold(name, "git~1")
 }
 
 func gitMode(f tree.File) string {

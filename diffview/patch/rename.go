@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/stepwind/stepwind/diffview"
 	"github.com/stepwind/stepwind/diffview/textdiff"
 	"github.com/stepwind/stepwind/sessions/blob"
 	"github.com/stepwind/stepwind/sessions/object"
@@ -16,6 +17,22 @@ const (
 	// maxCandidates bounds the pairs of files that are searched for edited renames.
 	maxCandidates = 1000
 )
+
+// Renames maps the new path of each file that the changes rename to its old one.
+func Renames(ctx context.Context, objects object.Getter, changes []diffview.Change) (map[string]string, error) {
+	entries := make([]entry, len(changes))
+	for i, change := range changes {
+		entries[i] = entry{from: change.Path, to: change.Path, before: change.A, after: change.B}
+	}
+	entries, err := findRenames(ctx, objects, entries)
+	renames := map[string]string{}
+	for _, e := range entries {
+		if e.from != e.to {
+			renames[e.to] = e.from
+		}
+	}
+	return renames, err
+}
 
 // findRenames joins each deleted file to a created one with the same or similar contents.
 func findRenames(ctx context.Context, objects object.Getter, entries []entry) ([]entry, error) {

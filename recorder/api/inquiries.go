@@ -48,6 +48,8 @@ type Patch struct {
 	Strict bool     `json:"strict,omitempty"`
 	Ignore []string `json:"ignore,omitempty"`
 	Paths  []string `json:"path,omitempty"`
+	// Relative starts paths at the workspace, even if that was copied from a subfolder of a repository.
+	Relative bool `json:"relative,omitempty"`
 	// Reveal masks nothing. Otherwise secrets are masked, and with MaskCredentials whatever looks like a credential.
 	Reveal          bool `json:"reveal,omitempty"`
 	MaskCredentials bool `json:"mask_credentials,omitempty"`

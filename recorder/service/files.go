@@ -137,7 +137,8 @@ func writePatch(c call, in api.Patch) (reply api.Patched, err error) {
 	if err != nil {
 		return reply, err
 	}
-	state, err := diffview.WorkspaceChanges(c.ctx, to.reader, from, to.Position, diffview.Options{Strict: in.Strict, Ignore: in.Ignore, Paths: in.Paths})
+	read := files.Reader(to.reader, storedir.Images(c.store.Dir()))
+	state, err := patch.Work(c.ctx, to.reader, read, from, to.Position, diffview.Options{Strict: in.Strict, Ignore: in.Ignore, Paths: in.Paths})
 	if err != nil {
 		return reply, err
 	}
@@ -146,7 +147,11 @@ func writePatch(c call, in api.Patch) (reply api.Patched, err error) {
 	if in.Stream && c.listener.Output != nil {
 		out = outputWriter(c.listener.Output)
 	}
-	summary, err := patch.Write(c.ctx, out, to.reader, to.Session.Config.WorkDir, state.Changes)
+	prefix := patch.Prefix(to.Session)
+	if in.Relative {
+		prefix = ""
+	}
+	summary, err := patch.WriteBelow(c.ctx, out, to.reader, to.Session.Config.WorkDir, prefix, state.Changes)
 	reply = api.Patched{From: from.String(), To: to.String(), Files: summary.Files, Omitted: jsonview.List(summary.Omitted)}
 	reply.LeftOut, _ = json.Marshal(state.LeftOut) // it holds only counts
 	reply.Patch, reply.PatchBase64 = jsonview.Text(text.String())

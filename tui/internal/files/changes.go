@@ -23,6 +23,8 @@ type ChangeSet struct {
 	Span string
 	// Empty is said if there is nothing to list.
 	Empty string
+	// Notes has a word to show beside some paths, in place of their size.
+	Notes map[string]string
 	// Label is set if Before and After are the A and B of a comparison, and says how a path differs.
 	Label func(*sessions.FileChange) string
 	// B is then the step that has the After files, and At the one that has the Before files.
@@ -139,6 +141,9 @@ func (c *Changes) row(n node, width int) string {
 		sign, label, detail = t.Muted.Paint("▸"), label+"/", app.Counts(t, c.countsOf(n))
 	default:
 		sign, detail = opSign(t, n.change.Op()), t.Muted.Paint(c.detail(n.change))
+		if note := c.set.Notes[n.path]; note != "" {
+			detail = t.Warn.Paint(note)
+		}
 		if c.set.Label != nil {
 			sign, detail = sideSign(t, n.change.Op()), t.Muted.Paint(c.set.Label(n.change))
 		}

@@ -60,17 +60,19 @@ var (
 
 // What can be done with the selected step, on any screen.
 var (
-	Restore = bind(travel, "r", "restore", "Restore the session to this step; later steps are kept")
-	Branch  = bind(travel, "b", "branch", "Branch from this step")
-	Run     = bind(travel, "x !", "run", "Run code here, on a new branch unless this is the head")
-	Retry   = bind(travel, "ctrl+r", "", "Retry: run the agent again from this step, on a branch, with a new prompt")
-	Amend   = bind(travel, "E", "", "Edit this step's command and run it on a branch")
-	Attach  = bind(travel, "i", "agent", "Attach to the agent as it was at this step, on a new branch unless this is the head")
-	Shell   = bind(travel, "s", "shell", "Open a recorded terminal in this step's machine")
-	Mark    = bind(travel, "space", "mark", "Mark as A or B of a comparison")
-	Compare = bind(travel, "c", "compare", "Compare the marks, or a branch with its parent")
-	CopyRef = bind(travel, "Y", "", "Copy the step's ref")
-	Report  = bind(travel, "W", "report", "Write a report on the session, the marked steps or the comparison")
+	Restore  = bind(travel, "r", "restore", "Restore the session to this step; later steps are kept")
+	Branch   = bind(travel, "b", "branch", "Branch from this step")
+	Run      = bind(travel, "x !", "run", "Run code here, on a new branch unless this is the head")
+	Retry    = bind(travel, "ctrl+r", "", "Retry: run the agent again from this step, on a branch, with a new prompt")
+	Amend    = bind(travel, "E", "", "Edit this step's command and run it on a branch")
+	Attach   = bind(travel, "i", "agent", "Attach to the agent as it was at this step, on a new branch unless this is the head")
+	Shell    = bind(travel, "s", "shell", "Open a recorded terminal in this step's machine")
+	Mark     = bind(travel, "space", "mark", "Mark as A or B of a comparison")
+	Compare  = bind(travel, "c", "compare", "Compare the marks, or a branch with its parent")
+	Apply    = bind(travel, "U", "apply", "Apply: show what this step would bring into your own folder")
+	ApplyNow = bind(travel, "a", "apply", "On that screen, apply it, after asking")
+	CopyRef  = bind(travel, "Y", "", "Copy the step's ref")
+	Report   = bind(travel, "W", "report", "Write a report on the session, the marked steps or the comparison")
 )
 
 // InterruptStep acts on the selected step's session.
@@ -178,10 +180,10 @@ var (
 
 // Footer lists the bindings that the footer offers, the most useful first.
 var Footer = []*Binding{
-	InterruptStep, Breakpoints, RunHeld, TryHeld, EditHeld, RejectHeld, Continue, Pause, AddCondition, DeleteCondition,
+	ApplyNow, InterruptStep, Breakpoints, RunHeld, TryHeld, EditHeld, RejectHeld, Continue, Pause, AddCondition, DeleteCondition,
 	CompareTask, FailureTasks, NextClass, FilterTasks, GroupBy, PairBy,
 	Open, OpenStep, NextMatch, PreviousMatch, NextDifference, PreviousDifference, StepBack, StepForward, PreviousWatched, NextWatched, NextFailure, PreviousFailure,
 	Preview, Accumulate, Swap, BranchBefore, NewSession, Restore, Branch, Run, Attach, Shell, Search, Note, Report, PreviousMessage, NextMessage,
 	Compare, Watch, Mark, Filter, Tasks, Delete,
-	Browse, Bisect, Rerun, Palette,
+	Browse, Bisect, Rerun, Apply, Palette,
 }

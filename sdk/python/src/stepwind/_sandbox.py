@@ -235,11 +235,12 @@ class Sandbox:
         paths: Sequence[str] = (),
         ignore: Sequence[str] = (),
         strict: bool = False,
+        relative: bool = False,
         reveal: bool = False,
     ) -> Patch:
         """Returns how the workspace changed between two steps, by default the first and the last."""
         query = {"from": self._ref(since), "path": paths, "ignore": ignore, "strict": strict, "reveal": reveal}
-        return Patch._parse(self._get_at(step, "patch", **query))
+        return Patch._parse(self._get_at(step, "patch", relative=relative, **query))
 
     def bisect(
         self, check: str | Sequence[str], *, good: StepRef = None, bad: StepRef = None, **options: Unpack[CheckOptions]
