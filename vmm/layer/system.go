@@ -2,6 +2,7 @@ package layer
 
 import (
 	"path"
+	"regexp"
 	"strings"
 )
 
@@ -14,13 +15,16 @@ var systemDirs = []string{
 // projectDirs are exceptions, as images often put their project there.
 var projectDirs = []string{"/usr/src"}
 
+// toolchainDir matches where version managers and package managers keep their files, in a home folder.
+var toolchainDir = regexp.MustCompile(`^/(root|home/[^/]+)/(\.(pyenv|rbenv|nodenv|nvm|rustup|cargo|sdkman)|\.local/share/(uv|mise)|go/pkg|(ana|mini)(conda|forge)\d*)(/|$)`)
+
 // IsSystemPath reports whether reads of a path are left out of traces.
 func IsSystemPath(name string) bool {
 	if top, ok := strings.CutPrefix(name, "/opt/"); ok {
 		top, _, _ = strings.Cut(top, "/")
 		return strings.Contains(top, "conda")
 	}
-	return within(name, systemDirs) && !within(name, projectDirs)
+	return within(name, systemDirs) && !within(name, projectDirs) || toolchainDir.MatchString(name)
 }
 
 func within(name string, dirs []string) bool {
