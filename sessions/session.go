@@ -84,6 +84,10 @@ type Config struct {
 	// Secrets names the variables whose values are kept apart, under SecretsKey.
 	Secrets    []string `cbor:"Secrets,omitzero"`
 	SecretsKey string   `cbor:"SecretsKey,omitzero"`
+	// SetupFiles identifies files that the recorder writes in the sandbox, in the store that recorded the session.
+	SetupFiles string `cbor:"SetupFiles,omitzero"`
+	// Revised is set if a branch changed the hosts, variables or secrets, so that a snapshot may have earlier ones.
+	Revised bool `cbor:"Revised,omitzero"`
 	// Kernel identifies the kernel that the user chose, if any, in the store that recorded the session.
 	Kernel string `cbor:"Kernel,omitzero"`
 	// Agent is set if an agent's own program runs in the sandbox.

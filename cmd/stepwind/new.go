@@ -30,12 +30,11 @@ func (f *sandboxFlags) addTo(flags *pflag.FlagSet) {
 	flags.Var((*sizeFlag)(&f.request.DiskBytes), "disk", "room for the files that the sandbox writes")
 	flags.IntVar(&f.request.Processes, "processes", api.DefaultProcesses, "the most processes and threads at once")
 	flags.Var((*sizeFlag)(&f.request.MaxOutputBytes), "max-output", "how much is kept of each step's stdout, and of its stderr")
-	flags.StringArrayVar(&f.request.AllowHosts, "allow-host", nil, "let the sandbox reach a `HOST`, such as pypi.org or '*.npmjs.org'; repeatable (default no network)")
+	addGrantFlags(flags, &f.request.AllowHosts, &f.local)
 	addSharedFlag(flags, &f.request.Shared)
 	flags.StringVar(&f.request.WorkDir, "workdir", "", "the workspace's `PATH` in the sandbox (default the image's, else /workspace)")
 	flags.StringVar(&f.request.User, "user", "", "run commands as this `USER[:GROUP]` (default the image's, else root)")
 	flags.StringArrayVar(&f.request.Env, "env", nil, "set a variable, as `KEY=VALUE`; repeatable")
-	flags.StringArrayVar(&f.local.Secrets, "secret", nil, "pass the variable `NAME` from this environment, and keep its value out of the recording; repeatable")
 	flags.StringVar(&f.request.Task, "task", "", "`TEXT` that says what the session is for")
 	flags.StringArrayVar(&f.labels, "label", nil, "label the session, as `KEY=VALUE`; repeatable")
 }
@@ -75,7 +74,7 @@ func (a *app) newCommand() *cobra.Command {
   stepwind new fix-auth --workspace . --task "Fix the token expiry test"
   stepwind new light --workspace . --exclude /data --with ~/tools/protoc
   stepwind new slim --image python:3.12-slim --memory 1G --env DEBUG=1
-  stepwind new deps --allow-host pypi.org --allow-host files.pythonhosted.org
+  stepwind new deps --allow packages --allow-host github.com
   stepwind new bot --secret API_KEY --allow-host api.example.com
   stepwind new learner --shared /workspace/.claude/memory=team-memory
   stepwind new vm --backend firecracker --image python:3.12-slim`,

@@ -56,11 +56,13 @@ again, and nothing is lost: the later steps are kept as a session named NAME.1.`
 
 func (a *app) branchCommand() *cobra.Command {
 	var request api.Branch
+	var local client.Local
 	command := &cobra.Command{
 		Use:   "branch REF NAME",
 		Short: "Start a new session from any step",
 		Long:  `Start a new session with a step's files, memory and running processes. The original is not touched.`,
 		Example: `  stepwind branch fix@3 other-idea
+  stepwind branch fix@3 bigger --memory 4G --allow packages
   stepwind branch fix@good clean --files-only`,
 		Args:              takes("REF", "NAME"),
 		ValidArgsFunction: a.completeRefs(1),
@@ -69,7 +71,7 @@ func (a *app) branchCommand() *cobra.Command {
 			if err := a.fetchMemory(command.Context(), args[0], request.Revive); err != nil {
 				return err
 			}
-			branch, err := c.Branch(command.Context(), args[0], request, a.notices())
+			branch, err := c.BranchFrom(command.Context(), args[0], local, request, a.notices())
 			if err != nil {
 				return err
 			}
@@ -78,5 +80,6 @@ func (a *app) branchCommand() *cobra.Command {
 	}
 	addReviveFlags(command.Flags(), &request.Revive)
 	addSharedFlag(command.Flags(), &request.Shared)
+	addChangeFlags(command.Flags(), &request.Changes, &local)
 	return command
 }

@@ -22,7 +22,8 @@ func TestAWorktreesSubfolderIsTakenAsItIs(t *testing.T) {
 	c.ok("new", "a", "--backend", "gvisor", "--no-toolchain", "--workspace", dir, "--exclude", "data/")
 
 	require.Equal(t, "old.log\nsettings\n M settings\nsecond\nfirst\n", c.ok("exec", "a", "--", "ls; echo 2 >settings; git status --short; git commit -qam second; git log --format=%s"))
-	c.ok("branch", "a", "b")
+	c.ok("branch", "a", "b", "--files-only")
+	require.Equal(t, "2\n", c.ok("exec", "b", "--", "cat "+dir+"/settings"), "the folder's own path leads to the copy")
 	branch, err := c.Store.Session("b")
 	require.NoError(t, err)
 	require.Equal(t, []string{dir, "api/"}, []string{branch.Source.Dir, branch.Source.Prefix})

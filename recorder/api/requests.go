@@ -43,6 +43,13 @@ type NewSession struct {
 	Kernel string `json:"kernel,omitempty"`
 	// Workspace is the ID of an upload to unpack in the working directory.
 	Workspace string `json:"workspace,omitempty"`
+	// Source describes the folder that the upload was made from. The sandbox gets a link from its dir to the
+	// workspace. The recorder neither reads that path nor keeps it.
+	Source *sessions.Source `json:"source,omitempty"`
+	// SetupFiles maps absolute paths to the text of files to write in the sandbox, such as a package manager's settings.
+	SetupFiles map[string]string `json:"setup_files,omitempty"`
+	// SetupFilesID names another session's setup files, to which those are added.
+	SetupFilesID string `json:"setup_files_id,omitempty"`
 
 	CPUs        int      `json:"cpus,omitempty"`
 	MemoryBytes int64    `json:"memory_bytes,omitempty"`
@@ -178,6 +185,7 @@ type Branch struct {
 	Name string `json:"name,omitempty"`
 	// Shared adds to the shared paths that the branch inherits, or takes the place of one.
 	Shared []sessions.SharedPath `json:"shared,omitempty"`
+	Changes
 	Revive
 }
 

@@ -21,6 +21,8 @@ type Local struct {
 	Exclude []string
 	// Secrets names variables of this process's environment, to pass as secrets.
 	Secrets []string
+	// Allow names presets of hosts, such as "packages", which follow this user's mirror settings.
+	Allow []string
 	// With names files, folders and programs for the host image to show, read-only, at their own paths.
 	With []string
 	// NoToolchain keeps the host image from showing what this process's PATH and the workspace lead to.
@@ -29,9 +31,11 @@ type Local struct {
 
 // NewFrom is New for a session with local inputs, which it prepares and sends first.
 func (c *Client) NewFrom(ctx context.Context, local Local, request api.NewSession, listener api.Listener) (_ jsonview.Session, err error) {
-	if request.Secrets, err = ReadSecrets(local.Secrets, request.Secrets); err != nil {
+	grants, err := local.addGrants(ctx, api.Changes{AllowHosts: request.AllowHosts, Secrets: request.Secrets, Env: request.Env, SetupFiles: request.SetupFiles}, listener)
+	if err != nil {
 		return jsonview.Session{}, err
 	}
+	request.AllowHosts, request.Secrets, request.Env, request.SetupFiles = grants.AllowHosts, grants.Secrets, grants.Env, grants.SetupFiles
 	if len(local.Exclude) > 0 && local.Workspace == "" {
 		return jsonview.Session{}, sessions.Errorf(sessions.ErrInvalid, "--exclude needs --workspace, whose files it leaves out")
 	}

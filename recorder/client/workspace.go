@@ -33,7 +33,7 @@ func (c *Client) newWithWorkspace(ctx context.Context, local Local, request api.
 		return session, fmt.Errorf("read the workspace: %w", err)
 	}
 	defer c.DeleteUpload(upload)
-	request.Workspace = upload.ID
+	request.Workspace, request.Source = upload.ID, &files.Source
 	if session, err = c.New(ctx, request, listener); err != nil {
 		return session, err
 	}

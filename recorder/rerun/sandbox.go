@@ -104,7 +104,7 @@ func (r Runner) boot(ctx context.Context, p *plan, name string) (jsonview.Sessio
 		if upload.ID != "" {
 			defer r.Client.DeleteUpload(upload)
 		}
-		request.Workspace = upload.ID
+		request.Workspace, request.Source = upload.ID, p.source.Source
 	}
 	switch {
 	case local.Image != "":
@@ -134,7 +134,7 @@ func (p *plan) request(name string) api.NewSession {
 	request.MemoryBytes, request.DiskBytes = cmp.Or(request.MemoryBytes, was.Memory), cmp.Or(request.DiskBytes, was.Disk)
 	request.Processes, request.MaxOutputBytes = cmp.Or(request.Processes, was.Processes), cmp.Or(request.MaxOutputBytes, was.MaxOutput)
 	request.AllowHosts = slices.Concat(was.AllowHosts, request.AllowHosts)
-	request.Shared = p.shared()
+	request.Shared, request.SetupFilesID = p.shared(), was.SetupFiles
 	if request.Env = slices.Concat(was.Env, request.Env); path.IsAbs(was.WorkDir) {
 		request.WorkDir = cmp.Or(request.WorkDir, was.WorkDir)
 	}

@@ -33,6 +33,8 @@ type Collection struct {
 	Freed, Remaining int64
 	// Tools and Backends are those that the remaining snapshots ran on.
 	Tools, Backends map[string]bool
+	// ImageFiles are those that they had open.
+	ImageFiles []sessions.ImageFile
 }
 
 // Collect gives up what the policy says, then frees every object that nothing
@@ -117,6 +119,9 @@ func (p *plan) foresee() Collection {
 	for n, first := range p.outside {
 		if first < p.cut {
 			result.Tools[n.tool], result.Backends[n.backend] = true, true
+		}
+		if first < p.cut && n.imageFile.Path != "" {
+			result.ImageFiles = append(result.ImageFiles, n.imageFile)
 		}
 	}
 	return result

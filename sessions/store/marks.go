@@ -31,7 +31,10 @@ type marks struct {
 	live bool
 }
 
-type need struct{ tool, backend string }
+type need struct {
+	tool, backend string
+	imageFile     sessions.ImageFile
+}
 
 func (c *census) newMarks(ctx context.Context) *marks {
 	m := &marks{census: c, rank: 1, outside: map[need]rank{}}
@@ -109,6 +112,9 @@ func (m *marks) noteNeeds(snapshot *sessions.Snapshot) {
 		return
 	}
 	needs := []need{{backend: snapshot.Backend}}
+	for _, file := range snapshot.ImageFiles {
+		needs = append(needs, need{imageFile: file})
+	}
 	for _, hash := range snapshot.Tools {
 		needs = append(needs, need{tool: hash})
 	}

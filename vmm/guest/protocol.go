@@ -33,6 +33,8 @@ type Setup struct {
 	Processes int `cbor:",omitempty"`
 	// Proxy has the guest listen at ProxyAddress, for Client.ServeProxy.
 	Proxy bool `cbor:",omitempty"`
+	// Files maps absolute paths to the contents of files that the variables refer to.
+	Files map[string]string `cbor:",omitempty"`
 }
 
 // The languages that a guest keeps an interpreter for.

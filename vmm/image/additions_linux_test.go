@@ -58,7 +58,7 @@ func TestKeptFilesOutlastAnUpgrade(t *testing.T) {
 		require.NoError(t, file.Close())
 	}
 	require.Len(t, c.SpareKept(nil), 4+3, "equal contents are kept once")
-	require.Len(t, c.SpareKept(map[FileVersion]bool{versions[1]: true}), 3+2)
+	require.Len(t, c.SpareKept(versions[1:2]), 3+2)
 
 	plant(t, c.hostRoot, map[string]string{"usr/bin/sh": "newer shell", "etc/ld.so.cache": "more libraries"})
 	require.NoError(t, os.Remove(filepath.Join(c.hostRoot, "usr/bin/twin")))

@@ -20,9 +20,12 @@ import (
 // of the host. Each is kept once in keptContents, under its hash and mode. A link in keptVersions leads
 // there from its FileVersion.
 const (
-	keptContents = "kept/contents"
-	keptVersions = "kept/versions"
+	keptContents = KeptDir + "/contents"
+	keptVersions = KeptDir + "/versions"
 )
+
+// KeptDir is where a cache has the files that it was asked to Keep.
+const KeptDir = "kept"
 
 // FileVersion identifies one version of a file in an image that drifts.
 type FileVersion struct {
@@ -170,9 +173,9 @@ func (c *Cache) layOutKept(version FileVersion, target string) error {
 }
 
 // SpareKept lists the cache's files that hold none of the needed versions.
-func (c *Cache) SpareKept(needed map[FileVersion]bool) (spare []string) {
+func (c *Cache) SpareKept(needed []FileVersion) (spare []string) {
 	used := map[string]bool{}
-	for version := range needed {
+	for _, version := range needed {
 		target, _ := os.Readlink(filepath.Join(c.dir, keptVersions, version.key())) // one that was never kept needs nothing
 		used[version.key()], used[filepath.Base(target)] = true, true
 	}

@@ -47,7 +47,7 @@ func (p *Proxy) route(ctx context.Context, scheme, host string, port int) (r rou
 		return r, denial{err}
 	}
 	if len(p.rules) == 0 {
-		return r, denial{errors.New("this fork has no network unless it is given --network")}
+		return r, denial{errors.New("this sandbox has no network; a branch gets it with --allow-host, and a fork with --network")}
 	}
 	if !p.rules.allows(r.host, port) {
 		return r, denial{errors.New("no --allow-host matches")}

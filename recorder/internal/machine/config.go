@@ -44,6 +44,9 @@ func (l *Launcher) Configure(ctx context.Context, request api.NewSession, listen
 	if config.Agent != nil && len(config.Agent.Args) == 0 {
 		return config, invalid("an agent needs a program")
 	}
+	if config.SetupFiles, err = l.addSetupFiles(request.SetupFilesID, request.SetupFiles); err != nil {
+		return config, err
+	}
 	kernel, err := storedir.Kernel(l.store.Dir(), config.Kernel)
 	if err != nil {
 		return config, err

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
+	"path/filepath"
 	"strings"
 
 	"github.com/stepwind/stepwind/recorder/api"
@@ -16,7 +16,6 @@ import (
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/store"
 	"github.com/stepwind/stepwind/vmm"
-	"github.com/stepwind/stepwind/vmm/guest"
 	"github.com/stepwind/stepwind/vmm/image"
 )
 
@@ -56,7 +55,10 @@ func (l *Launcher) Launch(ctx context.Context, plan Plan, listener api.Listener)
 		return nil, err
 	}
 	m := &Machine{Config: config, pins: &l.Pins, tree: from.Tree}
-	m.Info = backend.Info()
+	m.Info, m.Images = backend.Info(), l.images
+	m.PinImageFile = func(file image.FileVersion) {
+		l.Pins.change(m, func(p *Pin) { p.ImageFiles = append(p.ImageFiles, file) })
+	}
 	// Pinned first, so that nothing it needs is removed while it waits to be admitted.
 	l.Pins.add(m, Pin{Point: from, Files: from.Tree, Image: config.ImageID, Backend: m.Info.Name, Paused: plan.Paused})
 	defer func() {
@@ -117,17 +119,18 @@ func (l *Launcher) boot(ctx context.Context, m *Machine, backend vmm.Backend, sp
 		return fmt.Errorf("boot the sandbox: %w", err)
 	}
 	m.Machine = booted
-	rules := m.rules()
-	setup := guest.Setup{Dir: m.Config.WorkDir, User: m.Config.User, Processes: m.Config.Processes, Proxy: len(rules) > 0}
-	if setup.Proxy {
-		setup.Env = rules.Environment(guest.ProxyAddress)
+	setup, err := l.setupFor(m)
+	if err != nil {
+		return err
 	}
-	setup.Env = slices.Concat(m.Image.Env, setup.Env, m.Config.Env, m.Secrets.Environment())
 	return m.Guest().Setup(ctx, setup)
 }
 
 func (l *Launcher) restore(ctx context.Context, m *Machine, backend vmm.Backend, spec vmm.Spec, from sessions.Snapshot, parts *snapshot.Parts) (err error) {
-	if err := snapshot.CheckNeeds(from, m.Image); err != nil {
+	if err := snapshot.CheckCPU(from); err != nil {
+		return err
+	}
+	if spec.Image, m.keptFiles, err = l.images.WithKept(m.Image, snapshot.Versions(from.ImageFiles), filepath.Join(m.Dir, "kept")); err != nil {
 		return err
 	}
 	m.Tools = from.Tools

@@ -3,6 +3,7 @@ package machine
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"slices"
@@ -30,6 +31,8 @@ type Machine struct {
 	pins    *Pins
 	release func()
 	closed  bool
+	// keptFiles are the image files that the host has replaced, and that the machine has as they were.
+	keptFiles []string
 
 	// tree is the machine's files as of its last capture.
 	tree object.ID
@@ -42,9 +45,12 @@ func (m *Machine) Assign(config sessions.Config, from sessions.ResumePoint, list
 	if m.Image.ID != config.ImageID {
 		listener.Say(standInNotice)
 	}
+	if len(m.keptFiles) > 0 {
+		listener.Say(fmt.Sprintf("the host has changed %d of the files that this snapshot has open, such as %q, so the sandbox keeps their earlier versions; --files-only uses the new ones", len(m.keptFiles), m.keptFiles[0]))
+	}
 	m.Config, m.unreported = config, from
 	m.pins.change(m, func(p *Pin) { p.Paused = false })
-	if len(config.AllowHosts) > 0 {
+	if len(config.AllowHosts) > 0 || config.Revised { // a branch that dropped its hosts still has programs that look for the proxy
 		m.ServeNetwork()
 	}
 }
@@ -66,6 +72,9 @@ func (m *Machine) rules() egress.Rules {
 
 // ServeNetwork serves the guest's proxy port for as long as the machine lives. With no allowed hosts, it refuses every request.
 func (m *Machine) ServeNetwork() {
+	if m.proxy != nil {
+		return
+	}
 	m.proxy = egress.New(m.rules(), m.unreported.Requests)
 	go func() {
 		if err := m.Guest().ServeProxy(m.proxy.Serve); m.Died() == nil {

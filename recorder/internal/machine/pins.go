@@ -8,6 +8,7 @@ import (
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/object"
+	"github.com/stepwind/stepwind/vmm/image"
 )
 
 // Pin is what a machine needs of the store.
@@ -19,6 +20,8 @@ type Pin struct {
 	Image, Backend string
 	// Tools is nil until the machine has started.
 	Tools map[string]string
+	// ImageFiles are those that its snapshots have used, including any still on its way to the store.
+	ImageFiles []image.FileVersion
 	// Paused is set while the machine is only prepared.
 	Paused bool
 }

@@ -63,7 +63,11 @@ func (p *Pool) Revive(ctx context.Context, at sessions.Position, how api.Revive,
 	case from.Snapshot != nil:
 		config.Backend = from.Snapshot.Backend
 	case config.ImageID == "": // a session watched on the host gets its first sandbox
-		config, err = p.Configure(ctx, api.NewSession{Backend: how.Backend, Image: config.Image, WorkDir: config.WorkDir, Shared: config.Shared}, listener)
+		config, err = p.Configure(ctx, api.NewSession{
+			Backend: how.Backend, Image: config.Image, WorkDir: config.WorkDir, Shared: config.Shared, Env: config.Env, SetupFilesID: config.SetupFiles,
+			CPUs: config.CPUs, MemoryBytes: config.Memory, DiskBytes: config.Disk, AllowHosts: config.AllowHosts,
+		}, listener)
+		config.Secrets, config.SecretsKey = at.Session.Config.Secrets, at.Session.Config.SecretsKey
 	default:
 		config.Backend = cmp.Or(how.Backend, config.Backend)
 		err = p.ChooseBackend(ctx, &config, listener)

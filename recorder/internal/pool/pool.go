@@ -4,6 +4,7 @@ package pool
 
 import (
 	"context"
+	"errors"
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/machine"
@@ -42,6 +43,11 @@ func (p *Pool) Start(ctx context.Context, config sessions.Config, from sessions.
 		}
 	}
 	m.Assign(config, from, listener)
+	if from.Snapshot != nil && config.Revised {
+		if err := p.Revise(m); err != nil {
+			return nil, errors.Join(err, m.Close())
+		}
+	}
 	return m, nil
 }
 

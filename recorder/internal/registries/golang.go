@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -28,6 +29,16 @@ func GoSetting(variable string) string {
 // goProxyEntry matches one entry of GOPROXY, with the mark that says when to try the next.
 var goProxyEntry = regexp.MustCompile(`([^,|\s]+)\s*([,|]?)`)
 
+// proxiedByGo respells an address on the host's loopback, which Go would take for the sandbox's own and not send to the proxy.
+func proxiedByGo(address string) string {
+	parsed := parseAddress(address)
+	if parsed == nil || !slices.Contains([]string{"localhost", "127.0.0.1", "::1"}, parsed.Hostname()) {
+		return address
+	}
+	parsed.Host = strings.TrimSuffix("localhost.:"+parsed.Port(), ":")
+	return parsed.String()
+}
+
 func (b *builder) followGo() {
 	var proxies strings.Builder
 	for _, entry := range goProxyEntry.FindAllStringSubmatch(GoSetting("GOPROXY"), -1) {
@@ -36,7 +47,7 @@ func (b *builder) followGo() {
 			if !strings.Contains(address, "://") {
 				address = "https://" + address
 			}
-			address = b.mirror("GOPROXY", address)
+			address = b.mirror("GOPROXY", proxiedByGo(address))
 		}
 		if address != "" {
 			proxies.WriteString(address + entry[2])

@@ -116,7 +116,7 @@ func (b *builder) allowMirrors(ctx context.Context) {
 	defer cancel()
 	var added []string
 	for _, mirror := range b.mirrors {
-		host, port := strings.ToLower(mirror.Hostname()), cmp.Or(mirror.Port(), "443")
+		host, port := strings.ToLower(strings.TrimSuffix(mirror.Hostname(), ".")), cmp.Or(mirror.Port(), "443")
 		if mirror.Port() == "" && strings.HasSuffix(mirror.Scheme, "http") {
 			port = "80"
 		}

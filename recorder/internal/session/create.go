@@ -49,7 +49,11 @@ func (m *Manager) New(ctx context.Context, request api.NewSession, listener api.
 	var t *turn
 	defer func() { t.end() }()
 	session.Details = sessions.Details{Config: config, Task: request.Task, Labels: request.Labels}
-	a := m.Pipeline.Begin(step.Start(workspace, settings, agent.Home), sessions.Position{Session: session}, booted, listener)
+	if source := request.Source; source != nil {
+		// `apply` writes to the folder unasked, so only a client that can write the store may name it.
+		session.Source = &sessions.Source{Prefix: source.Prefix, Ignore: source.Ignore}
+	}
+	a := m.Pipeline.Begin(step.Start(workspace, request.Source, settings, agent.Home), sessions.Position{Session: session}, booted, listener)
 	_, save, err := a.Commit(ctx, func(tx *store.Tx, start store.NewStep) (sessions.Step, error) {
 		name, err := freeName(tx, request.Name, request.NamePrefix)
 		if err == nil {

@@ -83,6 +83,12 @@ func (m *Manager) Branch(ctx context.Context, ref string, request api.Branch, li
 	if err := cmp.Or(m.checkNewName(request.Name, at.Session.Name), machine.AddShared(&at.Session.Config, request.Shared)); err != nil {
 		return none, err
 	}
+	cpus := at.Session.Config.CPUs
+	secrets, done, err := m.changeConfig(&at.Session.Config, request.Changes)
+	if err != nil {
+		return none, err
+	}
+	defer done()
 	revived, err := m.Pool.Revive(ctx, at, request.Revive, fmt.Sprint("branch ", at, " ", cmp.Or(request.Name, "NAME")), listener)
 	if err != nil {
 		return none, err
@@ -96,6 +102,9 @@ func (m *Manager) Branch(ctx context.Context, ref string, request api.Branch, li
 			return err
 		}
 		branch, err := tx.Branch(at, name)
+		if err == nil && secrets != nil {
+			err = m.Store.KeepSecrets(tx, at.Session.Config.SecretsKey, secrets)
+		}
 		if err != nil {
 			return err
 		}
@@ -104,6 +113,9 @@ func (m *Manager) Branch(ctx context.Context, ref string, request api.Branch, li
 	})
 	if err != nil {
 		return none, errors.Join(err, revived.Close())
+	}
+	if cpus != at.Session.Config.CPUs && revived.Snapshots.Latest().Snapshot != nil {
+		listener.Say("the new number of CPUs holds, but programs still count as many as before; with --files-only they count the new number")
 	}
 	t.setMachine(revived)
 	return m.Store.Session(t.id)

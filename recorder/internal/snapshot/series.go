@@ -26,6 +26,9 @@ type Source struct {
 	Image *image.Image
 	// Tools has the hashes of the binaries that the machine runs on.
 	Tools map[string]string
+	// Images keeps the image files that snapshots use, and PinImageFile saves one from gc while the machine lives.
+	Images       *image.Cache
+	PinImageFile func(image.FileVersion)
 }
 
 // Series is one machine's snapshots. Each stores only the pages that the one before it lacks. Its calls must not overlap.
@@ -34,6 +37,7 @@ type Series struct {
 	source Source
 	// onStored hears of each point that has become the latest.
 	onStored func(sessions.ResumePoint)
+	pinned   map[image.FileVersion]bool
 
 	// storedBefore is what stored was for the snapshot before the latest.
 	storedBefore chan struct{}
@@ -48,7 +52,7 @@ type Series struct {
 func (s *Saver) NewSeries(source Source, from sessions.ResumePoint, parts *Parts, onStored func(sessions.ResumePoint)) (series *Series, err error) {
 	none := make(chan struct{})
 	close(none)
-	series = &Series{saver: s, source: source, onStored: onStored, storedBefore: none, stored: none, latest: from}
+	series = &Series{saver: s, source: source, onStored: onStored, pinned: map[image.FileVersion]bool{}, storedBefore: none, stored: none, latest: from}
 	if parts != nil {
 		series.maps, err = parts.loadAll()
 	}
@@ -98,15 +102,22 @@ func (s *Series) save(files object.ID, open []string, commit func(*store.Batch, 
 	ctx, cancel := context.WithTimeout(context.Background(), saveLimit)
 	defer cancel()
 	taken, err := s.source.Save(ctx, whole)
+	var used imageFiles
+	if err == nil {
+		if used, err = s.openImageFiles(open); err != nil {
+			taken.Release()
+		}
+	}
 
 	stored := make(chan struct{})
 	s.storedBefore, s.stored = last, stored
 	s.saver.Work.Go(func() {
 		defer close(stored)
+		defer used.close()
 		<-last
 		s.latest = sessions.ResumePoint{Tree: files}
 		if err == nil {
-			err = s.store(taken, open, commit)
+			err = s.store(taken, used, commit)
 			taken.Release()
 		}
 		if err != nil {
@@ -116,12 +127,10 @@ func (s *Series) save(files object.ID, open []string, commit func(*store.Batch, 
 	})
 }
 
-func (s *Series) store(taken *vmm.Snapshot, open []string, commit func(*store.Batch, *sessions.Snapshot) error) (err error) {
+func (s *Series) store(taken *vmm.Snapshot, used imageFiles, commit func(*store.Batch, *sessions.Snapshot) error) (err error) {
 	snapshot := &sessions.Snapshot{Parts: map[string]blob.Blob{}, Backend: s.source.Info.Name, Tools: s.source.Tools, CPU: hostCPU()}
-	if s.source.Image.Drifts && !s.source.Info.CopiesImage {
-		if snapshot.ImageFiles, err = imageFilesInUse(s.source.Image, tree.Open(s.saver.Store, s.latest.Tree), open); err != nil {
-			return err
-		}
+	if snapshot.ImageFiles, err = used.keep(s.source.Images, tree.Open(s.saver.Store, s.latest.Tree)); err != nil {
+		return err
 	}
 	batch := s.saver.Store.MemoryBatch()
 	defer batch.Close()

@@ -24,13 +24,25 @@ func (a *Attempt) noteBreaches(breaches []sessions.Breach) {
 		config, killed := a.Machine.Config, killedFor(breach.Limit, breaches)
 		switch breach.Limit {
 		case guest.LimitMemory:
-			a.hit(sessions.LimitMemory, "the sandbox reached its memory limit of %s%s; `new --memory` sets it", size(config.Memory), killed)
+			a.hit(sessions.LimitMemory, "the sandbox reached its memory limit of %s%s; %s", size(config.Memory), killed, a.cure("--memory", config.Memory))
 		case guest.LimitProcesses:
 			a.hit(sessions.LimitProcesses, "the sandbox reached its limit of %d processes%s; `new --processes` sets it", config.Processes, killed)
 		case guest.LimitDisk:
-			a.hit(sessions.LimitDisk, "the sandbox reached its disk limit of %s; `new --disk` sets it", size(config.Disk))
+			a.hit(sessions.LimitDisk, "the sandbox reached its disk limit of %s; %s", size(config.Disk), a.cure("--disk", config.Disk))
 		}
 	}
+}
+
+// cure names the command that tries the step again with twice the limit.
+func (a *Attempt) cure(flag string, limit int64) string {
+	more := fmt.Sprintf("%s %dM", flag, limit>>19)
+	if limit%(1<<29) == 0 {
+		more = fmt.Sprintf("%s %dG", flag, limit>>29)
+	}
+	if a.Kind == sessions.KindStart {
+		return fmt.Sprintf("`new %s` gives it more", more)
+	}
+	return fmt.Sprintf("`stepwind branch %s NAME %s` goes back with more", a.session.Ref(a.parent.Number), more)
 }
 
 func killedFor(limit string, breaches []sessions.Breach) string {
@@ -63,5 +75,5 @@ func denialNotices(requests []sessions.Request) []string {
 	if len(hosts) > named {
 		hosts[named] = "others"
 	}
-	return []string{"the network denied requests to " + strings.Join(hosts, ", ") + "; the step's trace says why"}
+	return []string{"the network denied requests to " + strings.Join(hosts, ", ") + "; the step's trace says why, and `stepwind branch` takes --allow-host"}
 }

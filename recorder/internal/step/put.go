@@ -31,7 +31,7 @@ func Put(request api.Put, archive *uploads.File, missing error) Call {
 
 // Start is step 0, which copies in the workspace, and an agent's settings into its home. Either may be nil.
 // Unlike a later step, it fails if the shared database does.
-func Start(workspace, settings *uploads.File, home string) (d Draft) {
+func Start(workspace *uploads.File, source *sessions.Source, settings *uploads.File, home string) (d Draft) {
 	d.Kind = sessions.KindStart
 	d.Run = func(ctx context.Context, a *Attempt) error {
 		a.Dir = a.session.Config.WorkDir
@@ -39,6 +39,11 @@ func Start(workspace, settings *uploads.File, home string) (d Draft) {
 		if workspace != nil {
 			if _, err := a.Machine.Extract(workspace.Reader(), api.Put{Path: a.Dir}); err != nil {
 				return fmt.Errorf("copy the workspace: %w", err)
+			}
+		}
+		if workspace != nil && source != nil {
+			if err := a.linkToWorkspace(source.Dir); err != nil {
+				return fmt.Errorf("link %s to the workspace: %w", source.Dir, err)
 			}
 		}
 		if settings != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/machine"
+	"github.com/stepwind/stepwind/recorder/internal/snapshot"
 	"github.com/stepwind/stepwind/recorder/internal/storedir"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/store"
@@ -29,10 +30,15 @@ func (k *Keeper) dropSpareFiles(ctx context.Context, result store.Collection, re
 	for _, session := range result.Kept {
 		usedImages[session.Config.ImageID] = true
 	}
+	usedFiles := snapshot.Versions(result.ImageFiles)
 	var spare []string
 	k.Pool.Pins.With(func(all []machine.Pin, starting bool) {
 		for _, pin := range all {
 			usedImages[pin.Image], result.Backends[pin.Backend] = true, true
+			usedFiles = append(usedFiles, pin.ImageFiles...)
+			if pin.Point.Snapshot != nil {
+				usedFiles = append(usedFiles, snapshot.Versions(pin.Point.Snapshot.ImageFiles)...)
+			}
 			for _, hash := range pin.Tools {
 				result.Tools[hash] = true
 			}
@@ -41,7 +47,7 @@ func (k *Keeper) dropSpareFiles(ctx context.Context, result store.Collection, re
 		// Copies of files always go, as some may be of files that have just been deleted.
 		spare = []string{vmm.FilesDir(cache)}
 		if !starting {
-			spare = append(spare, k.Tools.Others(result.Tools)...)
+			spare = slices.Concat(spare, k.Tools.Others(result.Tools), storedir.Images(k.Store.Dir()).SpareKept(usedFiles))
 		}
 		// A snapshot of a drifting image can need the very disk that is cached.
 		if !starting && !slices.ContainsFunc(k.Backends, func(b vmm.Backend) bool { return b.Info().CopiesImage && result.Backends[b.Info().Name] }) {
@@ -113,6 +119,7 @@ func (k *Keeper) size() (size storeSize) {
 		switch path := filepath.Join(k.Store.Dir(), entry.Name()); entry.Name() {
 		case "run":
 		case "images":
+			size.total += diskUsage(filepath.Join(path, image.KeptDir))
 			cached, _ := storedir.Images(k.Store.Dir()).List()
 			for _, summary := range cached {
 				size.total += summary.Size

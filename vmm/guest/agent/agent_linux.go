@@ -53,6 +53,7 @@ func New() *Agent {
 	a.handlers = map[string]wire.Handler{
 		guest.OpPing:      wire.Handle(func(any, *wire.Stream) error { return nil }),
 		guest.OpSetup:     wire.Handle(a.serveSetup),
+		guest.OpRevise:    wire.Handle(a.serveRevise),
 		guest.OpExec:      wire.Handle(a.serveExec),
 		guest.OpInterrupt: wire.Handle(a.serveInterrupt),
 		guest.OpExtract:   wire.Handle(a.serveExtract),

@@ -138,6 +138,7 @@ function attach(fd, pipe) {
 function run(request) {
   attach(1, request.stdout);
   attach(2, request.stderr);
+  for (const [, key, value] of request.env.split('\0').map((pair) => /^([^=]+)=([^]*)/.exec(pair)).filter(Boolean)) process.env[key] = value;
   if (fs.existsSync(request.cd)) process.chdir(request.cd);
   const current = {
     end(exitCode) {

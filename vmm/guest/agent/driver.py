@@ -312,6 +312,9 @@ def run(request: Dict[str, str], namespace: Dict[str, Any]) -> int:
     attach("stderr", 2, request["stderr"])
     with open(request["code"], encoding="utf-8-sig", errors="surrogateescape") as file:
         source = file.read()
+    for pair in filter(None, request["env"].split("\0")):
+        key, _, value = pair.partition("=")
+        os.environ[key] = value
     results.begin(request["results"])
     importlib.invalidate_caches()  # earlier steps may have written modules
     try:

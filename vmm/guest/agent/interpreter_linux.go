@@ -22,6 +22,8 @@ type interpreter struct {
 	requests *os.File
 	// followedDir is the shell's directory when this interpreter last ran.
 	followedDir string
+	// newEnv holds KEY=VALUE pairs for Python or Node to set before its next command.
+	newEnv []string
 
 	mu       sync.Mutex
 	token    int
@@ -151,7 +153,8 @@ func (in *interpreter) submit(name, shellDir string) <-chan int {
 	if shellDir != in.followedDir {
 		moveTo, in.followedDir = shellDir, shellDir
 	}
-	in.send(driverRequest(token, name, moveTo))
+	in.send(driverRequest(token, name, moveTo, in.newEnv))
+	in.newEnv = nil
 	return answer
 }
 

@@ -65,9 +65,10 @@ func (l *language) commandLine() ([]string, error) {
 }
 
 // driverRequest is the line of JSON that makes a driver run the code file.
-func driverRequest(token, name, moveTo string) string {
+func driverRequest(token, name, moveTo string, env []string) string {
 	line, _ := json.Marshal(map[string]string{ // strings always encode
 		"token": token, "name": name, "cd": moveTo, "code": codeFile, "stdout": stdoutPipe, "stderr": stderrPipe, "results": resultsFile,
+		"env": strings.Join(env, "\x00"),
 	})
 	return string(line) + "\n"
 }

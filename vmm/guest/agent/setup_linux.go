@@ -47,10 +47,8 @@ func (a *Agent) serveSetup(setup guest.Setup, _ *wire.Stream) error {
 	if err := id.own(guest.RunDir); err != nil {
 		return err
 	}
-	if setup.Proxy {
-		if err := a.tunnels.listen(); err != nil {
-			return err
-		}
+	if err := a.grant(setup); err != nil {
+		return err
 	}
 	a.limits.setProcesses(setup.Processes)
 	a.mu.Lock()

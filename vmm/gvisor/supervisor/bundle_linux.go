@@ -39,6 +39,8 @@ func runscConfig() (*config.Config, error) {
 		"--watchdog-action=log",
 		// Its advice on tuning the host would lead every account of why a machine ended.
 		"--host-settings=ignore",
+		// A branch may have other memory, and so describe a /dev/shm of another size, than its snapshot.
+		"--restore-spec-validation=ignore",
 	})
 	if err != nil {
 		return nil, err
@@ -47,7 +49,7 @@ func runscConfig() (*config.Config, error) {
 }
 
 // writeBundle describes the sandbox to runsc. A restore needs the same
-// description as the boot had, so it depends on nothing that a session can change.
+// mounts as the boot had, so they depend on nothing that a session can change.
 func writeBundle(c control.Config) (*specs.Spec, error) {
 	capabilities := specutils.AllCapabilities()
 	for _, set := range []*[]string{&capabilities.Bounding, &capabilities.Effective, &capabilities.Permitted} {

@@ -19,7 +19,7 @@ import (
 // A private tmpfs covers scratchDir, which keeps paths short and leaves nothing behind.
 const (
 	scratchDir = "/tmp"
-	imageDir   = scratchDir + "/image"
+	imageDir   = control.ImageDir
 	// bootDir is gVisor's root until the guest has mounted the sandbox's files.
 	bootDir = scratchDir + "/boot"
 

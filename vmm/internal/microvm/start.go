@@ -36,11 +36,28 @@ type manifest struct {
 	Memory   int64    `json:"memory"`
 	Disk     int64    `json:"disk"`
 	Hardware Hardware `json:"hardware"`
+	// AskedCPUs is set if the host had fewer.
+	AskedCPUs int `json:"asked_cpus,omitempty"`
+}
+
+// sizeOf returns a manifest with only the size that a spec asks for.
+func sizeOf(spec vmm.Spec) manifest {
+	// Monitors count memory in MiB, and ask for an even number on some hosts.
+	return manifest{CPUs: max(spec.CPUs, 1), Memory: spec.Memory &^ (2<<20 - 1), Disk: spec.Disk &^ (vmm.PageSize - 1)}
+}
+
+// checkSize refuses a spec that asks for another size than the snapshot has.
+func (m manifest) checkSize(spec vmm.Spec) error {
+	asked := sizeOf(spec)
+	sameCPUs := asked.CPUs == m.AskedCPUs || asked.CPUs == m.CPUs || min(asked.CPUs, runtime.NumCPU()) == m.CPUs
+	if !sameCPUs || asked.Memory != m.Memory || asked.Disk != m.Disk {
+		return fmt.Errorf("a virtual machine keeps the size that it booted with, which was --cpus %d --memory %dM --disk %dM", m.CPUs, m.Memory>>20, m.Disk>>20)
+	}
+	return nil
 }
 
 func describe(ctx context.Context, driver Driver, spec vmm.Spec) (m manifest, err error) {
-	// Monitors count memory in MiB, and ask for an even number on some hosts.
-	m = manifest{CPUs: max(spec.CPUs, 1), Memory: spec.Memory &^ (2<<20 - 1), Disk: spec.Disk &^ (vmm.PageSize - 1)}
+	m = sizeOf(spec)
 	switch {
 	case m.Memory < minMemory:
 		return m, fmt.Errorf("a virtual machine needs --memory %dM or more", minMemory>>20)
@@ -52,7 +69,7 @@ func describe(ctx context.Context, driver Driver, spec vmm.Spec) (m manifest, er
 	// Virtual CPUs that take turns on a real one spend their time waiting for each other.
 	if host := runtime.NumCPU(); m.CPUs > host {
 		notify(spec, fmt.Sprintf("the machine gets %d of the %d CPUs asked for, as this host has no more", host, m.CPUs))
-		m.CPUs = host
+		m.CPUs, m.AskedCPUs = host, m.CPUs
 	}
 	if m.Hardware, err = driver.Identify(ctx, spec); err == nil {
 		m.Root, err = currentDisk(ctx, spec)
@@ -134,6 +151,9 @@ func Restore(ctx context.Context, driver Driver, spec vmm.Spec, parts vmm.PartSo
 	}
 	if err != nil {
 		return nil, fmt.Errorf("reading the snapshot's manifest: %w", err)
+	}
+	if err := description.checkSize(spec); err != nil {
+		return nil, err
 	}
 	if err := description.Root.ensure(ctx, spec); err != nil {
 		return nil, err

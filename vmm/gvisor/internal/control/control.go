@@ -46,6 +46,9 @@ const (
 // SnapshotDir has a directory for each snapshot, in the supervisor's own mount namespace.
 const SnapshotDir = "/tmp/snapshots"
 
+// ImageDir has the bare image, mounted read-only in that namespace too.
+const ImageDir = "/tmp/image"
+
 // SnapshotFiles are the files that make up a snapshot.
 var SnapshotFiles = []string{"checkpoint.img", "pages_meta.img", PagesFile}
 
