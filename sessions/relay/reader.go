@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/internal/codec"
@@ -147,6 +148,8 @@ func (r *Reader) Prepare(ctx context.Context, names []string, options transfer.E
 	a, err := r.ask(ctx, question{Method: prepare, Names: names, AllowSecrets: options.AllowSecrets})
 	a.Export.Memory = nil
 	a.Export.Release = func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+		defer cancel()
 		_, _ = r.ask(ctx, question{Method: release, Name: a.Ticket}) // otherwise the server does so in time
 	}
 	r.ahead.noteObjects(a.Export.Data)
