@@ -19,7 +19,7 @@ import (
 // printers. Only what is listed here gets through.
 type screen struct {
 	out     io.Writer
-	parser  *ansi.Parser
+	parser  *guestscreen.Parser
 	pending bytes.Buffer
 	// alternate is set while the guest has the alternate screen.
 	alternate bool
@@ -41,17 +41,14 @@ const (
 )
 
 func newScreen(out io.Writer) *screen {
-	s := &screen{out: out, parser: ansi.NewParser()}
-	s.parser.SetDataSize(1) // strings are dropped, so they need no room
+	s := &screen{out: out, parser: guestscreen.NewParser()}
 	s.parser.SetHandler(ansi.Handler{Print: s.print, Execute: s.execute, HandleEsc: s.escape, HandleCsi: s.command})
 	return s
 }
 
 func (s *screen) write(data []byte) {
 	for _, b := range data {
-		if !guestscreen.EndsStringEarly(s.parser, b) {
-			s.parser.Advance(b)
-		}
+		s.parser.Take(b)
 	}
 	_, _ = s.pending.WriteTo(s.out) // a terminal that has gone shows as the end of its input
 	s.pending.Reset()

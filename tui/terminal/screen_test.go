@@ -28,7 +28,7 @@ func TestDrawingPassesUnchanged(t *testing.T) {
 
 func TestNothingReachesPastTheScreen(t *testing.T) {
 	for name, sequence := range map[string]string{
-		"clipboard": "\x1b]52;c;aGk=\a", "title": "\x1b]0;hi\x1b\\", "link": "\x1b]8;;file:///x\a", "window": "\x1b[21t",
+		"clipboard": "\x1b]52;c;aGk=\a", "title": "\x1b]0;✳ hi\x1b\\", "link": "\x1b]8;;file:///x\a", "window": "\x1b[21t",
 		"device string": "\x1bP$qm\x1b\\", "graphics": "\x1b_Ga=T;AAAA\x1b\\", "printer": "\x1b[5i", "scrollback": "\x1b[3J",
 		"answerback": "\x05", "reset": "\x1bc", "columns": "\x1b[?3h", "keyboard": "\x1b[>1u", "eight-bit": "\x9d52;c;aGk=\x9c",
 	} {

@@ -10,7 +10,6 @@ import (
 
 	uv "github.com/charmbracelet/ultraviolet"
 	"github.com/charmbracelet/x/ansi"
-	"github.com/charmbracelet/x/ansi/parser"
 	"github.com/charmbracelet/x/vt"
 
 	"github.com/stepwind/stepwind/vmm/guest"
@@ -26,8 +25,8 @@ var inputModes = []ansi.DECMode{1, 1000, 1002, 1003, 1004, 1006, 2004}
 type Screen struct {
 	terminal *vt.Emulator
 	modes    map[ansi.DECMode]bool
-	// parser follows the terminal's own, for EndsStringEarly.
-	parser *ansi.Parser
+	// parser follows the terminal's own, to tell which bytes that must not see.
+	parser *Parser
 	// answers is written while the terminal is, by the goroutine that reads from it.
 	answers []byte
 }
@@ -35,8 +34,7 @@ type Screen struct {
 // New returns a blank screen, which must be closed.
 func New(window guest.Window) *Screen {
 	s := &Screen{terminal: vt.NewEmulator(int(window.Columns), int(window.Rows)), modes: map[ansi.DECMode]bool{}}
-	s.parser = ansi.NewParser()
-	s.parser.SetDataSize(1)
+	s.parser = NewParser()
 	s.terminal.SetScrollbackSize(scrollback)
 	note := func(on bool) func(ansi.Mode) {
 		return func(mode ansi.Mode) {
@@ -73,8 +71,7 @@ func (s *Screen) Write(output guest.ProgramOutput) (answers []byte) {
 	s.Resize(output.Window)
 	data := make([]byte, 0, len(output.Data))
 	for _, b := range output.Data {
-		if !EndsStringEarly(s.parser, b) {
-			s.parser.Advance(b)
+		if s.parser.Take(b) {
 			data = append(data, b)
 		}
 	}
@@ -82,12 +79,6 @@ func (s *Screen) Write(output guest.ProgramOutput) (answers []byte) {
 	_, _ = s.terminal.InputPipe().Write(nil) // returns once the reader has kept all that came before
 	answers, s.answers = s.answers, nil
 	return answers
-}
-
-// EndsStringEarly reports whether a parser would take a byte of a UTF-8 character, such as the ✳ in a
-// window's title, for the end of the control string that it is in. The rest would then be drawn.
-func EndsStringEarly(p *ansi.Parser, b byte) bool {
-	return b == ansi.ST && p.State() != parser.GroundState && p.State() != parser.Utf8State
 }
 
 // Resize does nothing with the zero Window.
