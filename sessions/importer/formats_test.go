@@ -100,7 +100,7 @@ var sketches = map[string]string{
   exec/sh "make" exit 3 > "building\nExit code: 0\n" 150+20 $0
   tool "write_stdin {\"session_id\":7,\"chars\":\"\"}"
   exec/sh "grep 'a b' m.txt" refused
-  exec/sh "ls"`,
+  exec/sh "ls" > "m.txt\n"`,
 	"codex-old.jsonl": `
 "List" in "/old"
   exec/sh "ls -a" exit 0 > ".\n"`,
