@@ -64,6 +64,11 @@ soak: build
 fixtures:
 	go test -count 1 -run TestEveryFixtureOpens ./sessions/bundle ./sessions/remote -write-fixtures
 
+# One table of docs/performance.md, such as bench-restore.
+BACKEND ?= GVisor
+bench-%: build
+	go test -timeout 1h -run '^$$' -bench '^Benchmark$(BACKEND)$$/^$*$$' ./recorder/bench
+
 # One package at a time, so that they do not disturb each other's figures.
 bench: build kvmhost
 	go test -p 1 -timeout 2h -run '^$$' -bench . -skip '^BenchmarkFirecracker$$' ./...

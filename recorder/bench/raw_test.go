@@ -27,7 +27,8 @@ import (
 type baselines struct {
 	// mixed has the workload's steps, in order.
 	mixed, checkpoint, fsync samples
-	// restore is of the machine at the workload's end, and earlyRestore before its set-up.
+	setUp                    time.Duration
+	// restore is of the machine after the workload's set-up, and earlyRestore before it.
 	restore, earlyRestore, layOut samples
 	// fullCopy is of the memory and files in use before the mixed steps, which only add to them.
 	fullCopy     samples
@@ -46,25 +47,39 @@ func (r rawBox) run(s step) {
 
 func (r rawBox) point() vmmtest.Point { return r.Run(":").Point }
 
-func measureRaw(b *testing.B, backend vmm.Backend, w workload) (raw baselines) {
+func bootRaw(b *testing.B, backend vmm.Backend, w workload) rawBox {
 	img, err := image.NewCache(b.TempDir()).Resolve(b.Context(), w.image, nil)
 	require.NoError(b, err)
-	timer := &layOutTimer{Backend: backend}
 	spec := vmm.Spec{Image: img, CPUs: w.cpus, Memory: api.DefaultMemory, Disk: api.DefaultDisk}
-	box := rawBox{vmmtest.Suite{Backend: timer, Spec: spec}.Boot(b), b}
-	raw.earlyRestore, _ = timer.restores(b, box.point(), w.repeats/4)
+	return rawBox{vmmtest.Suite{Backend: backend, Spec: spec}.Boot(b), b}
+}
 
-	_, err = box.Guest().Extract(b.Context(), guest.Extraction{Path: "/workspace"}, archive(b, w.project))
-	require.NoError(b, err)
+func (r rawBox) setUp(w workload) {
+	_, err := r.Guest().Extract(r.b.Context(), guest.Extraction{Path: "/workspace"}, archive(r.b, w.project))
+	require.NoError(r.b, err)
 	for _, s := range w.setUp {
-		box.run(s)
+		r.run(s)
 	}
+}
+
+func measureRawWorkload(b *testing.B, backend vmm.Backend, w workload) (raw baselines) {
+	box := bootRaw(b, backend, w)
+	defer box.Close()
+	raw.setUp = timed(func() { box.setUp(w) })
 	start := box.point()
 	raw.fullCopy = measure(3, 0, func() { raw.fullCopySize = copyWhole(b, start) })
 	for i := range mixedSteps {
 		raw.mixed = append(raw.mixed, measure(1, w.think, func() { box.run(w.mixed(i)) })...)
 	}
+	raw.fsync = measureFsync(b, w)
+	return raw
+}
 
+func measureRawOperations(b *testing.B, backend vmm.Backend, w workload) (raw baselines) {
+	timer := &layOutTimer{Backend: backend}
+	box := bootRaw(b, timer, w)
+	raw.earlyRestore, _ = timer.restores(b, box.point(), w.repeats/4)
+	box.setUp(w)
 	end := box.point()
 	for range w.repeats {
 		box.run(nothing)
@@ -77,7 +92,6 @@ func measureRaw(b *testing.B, backend vmm.Backend, w workload) (raw baselines) {
 	}
 	box.Close()
 	raw.restore, raw.layOut = timer.restores(b, end, w.repeats/4)
-	raw.fsync = measureFsync(b, w)
 	return raw
 }
 

@@ -4,6 +4,7 @@ package bench
 
 import (
 	"fmt"
+	"os/exec"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -19,6 +20,7 @@ import (
 
 const (
 	shortSession = 50
+	replayedStep = 100
 	forkCount    = 16
 )
 
@@ -32,31 +34,60 @@ func BenchmarkFirecracker(b *testing.B) {
 
 func benchmarkBackend(b *testing.B, backend vmm.Backend, emulated bool) {
 	vmmtest.NeedBackend(b, backend)
+	load := agentWorkload
 	if emulated {
-		benchmarkWorkload(b, backend, emulatedWorkload(b))
+		load = emulatedWorkload
+	}
+	b.Run("steps", func(b *testing.B) { benchmarkSteps(b, backend, load(b)) })
+	b.Run("workload", func(b *testing.B) { benchmarkWorkload(b, backend, load(b)) })
+	if emulated {
 		return
 	}
-	b.Run("workload", func(b *testing.B) { benchmarkWorkload(b, backend, agentWorkload(b)) })
-	b.Run("files", func(b *testing.B) { benchmarkManyFiles(b, backend) })
+	b.Run("restore", func(b *testing.B) { benchmarkRestore(b, backend) })
+	b.Run("project", func(b *testing.B) { benchmarkProject(b, backend) })
+	b.Run("large", func(b *testing.B) { benchmarkLargeFile(b, backend) })
 	b.Run("depth", func(b *testing.B) { benchmarkDepth(b, backend) })
+	b.Run("agent", func(b *testing.B) { benchmarkAgents(b, backend) })
 }
 
-func benchmarkWorkload(b *testing.B, backend vmm.Backend, w workload) {
-	raw := measureRaw(b, backend, w)
-	t := newTable(backend.Info().Name + ": " + w.title)
+// benchmarkSteps times single operations, before and after the workload's set-up.
+func benchmarkSteps(b *testing.B, backend vmm.Backend, w workload) {
+	raw := measureRawOperations(b, backend, w)
+	t := newTable(backend.Info().Name + ": steps and restores; " + w.title)
 	defer t.Flush()
-	t.times("raw: a small step, not recorded", smallOnes(w, raw.mixed), "")
 	t.times("raw: checkpoint", raw.checkpoint, "")
 	t.times("raw: restore to first output, before the set-up", raw.earlyRestore, "")
-	t.times("raw: restore to first output, at the end", raw.restore, "and "+milliseconds(raw.layOut.p50())+" to lay out files from memory")
-	t.times("raw: append and fsync", raw.fsync, "")
-	t.times("raw: a full copy of memory and files", raw.fullCopy, termtext.Bytes(raw.fullCopySize))
+	t.times("raw: restore to first output, after it", raw.restore, "less "+milliseconds(raw.layOut.p50())+" to hand over the files")
 
 	r := newRecorded(b, backend, w)
-	r.start(r.name, w.project)
-	for _, s := range w.setUp {
-		r.run(s)
+	r.setUp(w)
+	for range 3 { // which start the shell, and let the set-up's memory settle
+		r.run(nothing)
 	}
+	stored := r.storedBytes()
+	busy := measure(w.repeats, 0, func() { r.run(nothing) })
+	t.times("step, back to back", busy, busy.against(raw.checkpoint, "the raw checkpoint"))
+	t.figure("stored by a step that changes nothing", termtext.Bytes((r.storedBytes()-stored)/int64(w.repeats)), "mean; packs and database")
+	cold := r.restores(w.repeats/4, r.name, false)
+	t.times("restore to first output, cold", cold, cold.against(raw.restore, "the raw restore"))
+	t.times("restore to first output, prepared", r.restores(w.repeats/4, r.name, true), "")
+	t.figure(fmt.Sprintf("host memory for each of %d forks", forkCount), termtext.Bytes(r.forkMemory(nothing)), "")
+	fresh := r.starts(w.repeats / 4)
+	t.times("new to first output", fresh, fresh.against(raw.earlyRestore, "the raw restore"))
+}
+
+// benchmarkWorkload runs the same steps unrecorded and recorded, and times what a user would do without Stepwind.
+func benchmarkWorkload(b *testing.B, backend vmm.Backend, w workload) {
+	raw := measureRawWorkload(b, backend, w)
+	t := newTable(backend.Info().Name + ": 200 steps; " + w.title)
+	defer t.Flush()
+	t.times("raw: a small step, not recorded", smallOnes(w, raw.mixed), "")
+	t.times("raw: append and fsync", raw.fsync, "")
+	t.times("raw: a full copy of memory and files", raw.fullCopy, termtext.Bytes(raw.fullCopySize))
+	t.figure(fmt.Sprint("without Stepwind: replay to step ", replayedStep), milliseconds(raw.setUp+raw.mixed[:replayedStep].total()), "with the set-up")
+
+	r := newRecorded(b, backend, w)
+	r.setUp(w)
 	var delays samples
 	for i := range mixedSteps {
 		delays = append(delays, measure(1, w.think, func() { r.run(w.mixed(i)) })[0]-raw.mixed[i])
@@ -68,31 +99,12 @@ func benchmarkWorkload(b *testing.B, backend vmm.Backend, w workload) {
 	}
 	stored := r.storedBytes()
 	t.figure("stored by the whole workload", termtext.Bytes(stored), fmt.Sprintf("%.0f times less than a full copy per step", float64(mixedSteps*raw.fullCopySize)/float64(stored)))
+	t.times(fmt.Sprint("restore to first output at step ", replayedStep), r.restores(w.repeats/4, fmt.Sprint(r.name, "@", len(w.setUp)+replayedStep), false), "")
 	if w.think > 0 {
-		t.times("delay added to a small step, after thinking", smallOnes(w, delays), "")
+		small := smallOnes(w, delays)
+		t.times("delay added to a small step, after thinking", small, fmt.Sprintf("p99 is %.1f times p50", float64(small.percentile(99))/float64(small.p50())))
+		t.times("without Stepwind: git commit of the workspace", r.gitCommits(w.repeats/2), "on the host, after a one-line edit")
 	}
-
-	busy := measure(w.repeats, 0, func() { r.run(nothing) })
-	t.times("step, back to back", busy, busy.against(raw.checkpoint, "the raw checkpoint"))
-	t.figure("stored by a step that changes nothing", termtext.Bytes((r.storedBytes()-stored)/int64(w.repeats)), "mean; packs and database")
-	cold := r.restores(w.repeats/4, r.name, false)
-	t.times("restore to first output, cold", cold, cold.against(raw.restore, "the raw restore"))
-	t.times("restore to first output, prepared", r.restores(w.repeats/4, r.name, true), "")
-	t.figure(fmt.Sprintf("host memory for each of %d forks", forkCount), termtext.Bytes(r.forkMemory()), "")
-	measureEarly(r, t, raw, w)
-}
-
-// measureEarly is about machines that have yet to be set up.
-func measureEarly(r recorded, t table, raw baselines, w workload) {
-	var fresh samples
-	for range w.repeats / 4 {
-		fresh = append(fresh, r.firstOutput(func() string { return r.start("fresh", "") }))
-	}
-	t.times("new to first output", fresh, fresh.against(raw.earlyRestore, "the raw restore"))
-	r.name = r.start("early", "")
-	r.run(nothing)
-	cold := r.restores(w.repeats/4, r.name, false)
-	t.times("restore to first output, cold, before the set-up", cold, cold.against(raw.earlyRestore, "the raw restore"))
 }
 
 func smallOnes(w workload, all samples) (s samples) {
@@ -104,13 +116,32 @@ func smallOnes(w workload, all samples) (s samples) {
 	return s
 }
 
-// forkMemory returns what the host has less for each fork of the head.
-func (r recorded) forkMemory() int64 {
+// gitCommits times commits of a copy of the head's workspace.
+func (r recorded) gitCommits(count int) samples {
+	dir := r.b.TempDir()
+	r.cli("export", r.name, "/workspace", dir)
+	shell := func(script string) {
+		command := exec.Command("sh", "-ec", script)
+		command.Dir = dir
+		output, err := command.CombinedOutput()
+		require.NoError(r.b, err, "%s", output)
+	}
+	const commit = "echo edit >> NOTES.md; git add -A; git -c gc.auto=0 -c user.name=bench -c user.email=bench@example.com commit -qm step"
+	shell("git init -q; " + commit)
+	return measure(count, 0, func() { shell(commit) })
+}
+
+// forkMemory returns what the host has less for each fork of the head, once that has run a step.
+func (r recorded) forkMemory(s step) int64 {
 	_, err := r.Stop(r.b.Context(), r.name)
 	require.NoError(r.b, err)
 	before := hostMemoryInUse(r.b)
 	for range forkCount {
-		defer r.remove(r.branch(r.name))
+		fork := r
+		fork.name = r.branch(r.name)
+		defer r.remove(fork.name)
+		fork.run(s)
+		fork.settle()
 	}
 	return (hostMemoryInUse(r.b) - before) / forkCount
 }

@@ -24,7 +24,7 @@ import (
 const (
 	shallow, deep = 10, 2000
 	logicalBytes  = 100e9
-	manyFiles     = 100_000
+	listedSteps   = 1000
 	manySteps     = 100_000
 )
 
@@ -40,37 +40,18 @@ func withPandas(b *testing.B, backend vmm.Backend) recorded {
 	return r
 }
 
-func benchmarkManyFiles(b *testing.B, backend vmm.Backend) {
-	r := withPandas(b, backend)
-	t := newTable(backend.Info().Name + ": many files")
-	defer t.Flush()
-	write := func() { r.run(sh("echo more >> notes")) }
-	before := measure(40, 0, write)
-	r.run(sh(`python3 -c "
-import os
-for i in range(%d):
-    if i %% 20 == 0: os.makedirs(f'vendor/p{i // 400}/m{i // 20}')
-    with open(f'vendor/p{i // 400}/m{i // 20}/f{i}.py', 'w') as f: f.write(f'value = {i}')"`, manyFiles))
-	r.settle()
-	after := measure(40, 0, write)
-	t.times("step, back to back, with no files", before, "")
-	t.times(fmt.Sprintf("the same after %d files", manyFiles), after, after.against(before, "that"))
-}
-
 func benchmarkDepth(b *testing.B, backend vmm.Backend) {
 	r := withPandas(b, backend)
 	t := newTable(backend.Info().Name + ": a long session")
 	defer t.Flush()
 	r.settle()
-	snapshot, err := r.Store.Snapshot(r.head().Step.ID)
-	require.NoError(b, err)
-	var size int64
-	for _, part := range snapshot.Parts {
-		size += part.Size
-	}
+	size := r.memoryInUse(r.head().Step.ID)
 	steps := max(deep, logicalBytes/size+1)
-	for range steps {
-		r.run(nothing)
+	for i := range steps {
+		if r.run(nothing); i == listedSteps {
+			r.settle()
+			t.times(fmt.Sprintf("snapshot list at %d steps", listedSteps), measure(3, 0, func() { r.cli("snapshot", "list") }), "")
+		}
 	}
 	early, late := r.restores(10, fmt.Sprint(r.name, "@", shallow), false), r.restores(10, fmt.Sprint(r.name, "@", deep), false)
 	t.times(fmt.Sprint("restore at step ", shallow), early, "")

@@ -5,6 +5,7 @@ package bench
 import (
 	"database/sql"
 	"io/fs"
+	"os/exec"
 	"path/filepath"
 	"testing"
 	"time"
@@ -39,6 +40,18 @@ func (r recorded) start(name, workspace string) string {
 	return name
 }
 
+func (r recorded) setUp(w workload) {
+	r.start(r.name, w.project)
+	for _, s := range w.setUp {
+		r.run(s)
+	}
+}
+
+func (r recorded) cli(args ...string) {
+	output, err := exec.Command(r.Program, append(args, "--store", r.Store.Dir())...).CombinedOutput()
+	require.NoError(r.b, err, "%s", output)
+}
+
 func (r recorded) run(s step) { r.Run(r.name, s.lang, s.code) }
 
 func (r recorded) branch(ref string) string {
@@ -63,14 +76,31 @@ func (r recorded) settle() {
 	require.Eventually(r.b, func() bool { return r.head().Step.Snapshot == sessions.SnapshotFull }, 5*time.Minute, time.Millisecond)
 }
 
-// firstOutput times the start of a session until its first command has printed.
-func (r recorded) firstOutput(start func() (name string)) (took time.Duration) {
+// memoryInUse is the size of a step's snapshot, were it stored whole.
+func (r recorded) memoryInUse(stepID string) (size int64) {
+	snapshot, err := r.Store.Snapshot(stepID)
+	require.NoError(r.b, err)
+	for _, part := range snapshot.Parts {
+		size += part.Size
+	}
+	return size
+}
+
+// untilOutput times the start of a session until its first command has printed.
+func (r recorded) untilOutput(start func() (name string)) (took time.Duration) {
 	began := time.Now()
 	name := start()
 	_, err := r.Exec(r.b.Context(), name, api.Exec{Code: "echo up"}, api.Listener{Output: func(sessions.Chunk) { took = time.Since(began) }})
 	require.NoError(r.b, err)
-	r.remove(name)
 	return took
+}
+
+func (r recorded) starts(count int) (s samples) {
+	for range count {
+		s = append(s, r.untilOutput(func() string { return r.start("fresh", "") }))
+		r.remove("fresh")
+	}
+	return s
 }
 
 func (r recorded) restores(count int, ref string, prepare bool) (s samples) {
@@ -82,7 +112,9 @@ func (r recorded) restores(count int, ref string, prepare bool) (s samples) {
 			require.True(r.b, prepared.Ready)
 			time.Sleep(500 * time.Millisecond) // the user makes up their mind
 		}
-		s = append(s, r.firstOutput(func() string { return r.branch(ref) }))
+		var name string
+		s = append(s, r.untilOutput(func() string { name = r.branch(ref); return name }))
+		r.remove(name)
 	}
 	return s
 }

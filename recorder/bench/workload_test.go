@@ -18,7 +18,11 @@ import (
 	"github.com/stepwind/stepwind/vmm/vmmtest"
 )
 
-const mixedSteps = 200
+const (
+	mixedSteps = 200
+	// think is the pause between the steps of an agent with a quick model.
+	think = 500 * time.Millisecond
+)
 
 // workload is what an agent does: set up a project, then read, edit and test it.
 type workload struct {
@@ -66,7 +70,7 @@ func agentWorkload(b *testing.B) workload {
 
 	modules := []string{"itertoolz", "dicttoolz", "functoolz", "recipes"}
 	return workload{
-		title: "toolz, 20,000 installed files, pandas loaded", image: image.Host, cpus: 2, project: dir, think: 500 * time.Millisecond, repeats: 40,
+		title: "toolz, 20,000 installed files, pandas loaded", image: image.Host, cpus: 2, project: dir, think: think, repeats: 40,
 		setUp: []step{
 			sh("export PYTHONPATH=/workspace/site; python3 -m pip install -q --no-index --no-compile --find-links wheels --target site %s && rm -r wheels", packages),
 			python("import pandas as pd; assert pd.__file__.startswith('/workspace'); runs = pd.DataFrame({'step': range(1000)})"),

@@ -90,6 +90,9 @@ func TestSoak(t *testing.T) {
 
 func (s *soak) operate() {
 	s.serial++
+	if s.random.IntN(4) == 0 {
+		s.spoilCache()
+	}
 	name := fmt.Sprint("s", s.serial)
 	all := slices.DeleteFunc(s.sessions(), func(session sessions.Session) bool { return s.doomed[session.ID] })
 	slices.SortFunc(all, func(a, b sessions.Session) int { return strings.Compare(a.Name, b.Name) })
@@ -125,6 +128,20 @@ func (s *soak) operate() {
 		s.run("gc", "--older-than", "20s")
 	default:
 		s.run("gc")
+	}
+}
+
+// spoilCache deletes the whole cache, or puts other files in it, under the machines that are running.
+func (s *soak) spoilCache() {
+	cache := filepath.Join(s.Store.Dir(), "cache")
+	if s.tally["caches spoilt"]++; s.random.IntN(2) == 0 {
+		_ = os.RemoveAll(cache) // a machine may be filling it again
+		return
+	}
+	copies, _ := filepath.Glob(filepath.Join(cache, "*", "*"))
+	for _, name := range copies {
+		_ = os.Remove(name)
+		_ = os.WriteFile(name, []byte("damaged"), 0o600)
 	}
 }
 
