@@ -1,11 +1,15 @@
 package main
 
 import (
+	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/stepwind/stepwind/sessions"
 )
 
 func TestAWorktreesSubfolderIsTakenAsItIs(t *testing.T) {
@@ -27,4 +31,38 @@ func TestAWorktreesSubfolderIsTakenAsItIs(t *testing.T) {
 	branch, err := c.Store.Session("b")
 	require.NoError(t, err)
 	require.Equal(t, []string{dir, "api/"}, []string{branch.Source.Dir, branch.Source.Prefix})
+}
+
+func TestASecondCopyOfAFolderEqualsAWholeOne(t *testing.T) {
+	c, host := newCLI(t), t.TempDir()
+	key := "AKIA" + "QYLPMN5HGZ3T7BXE"
+	plantFiles(t, host, map[string]string{"same/key": "id=" + key + "\n", "same/plain": "1", "src/edited": "old", "src/gone": "", "was-a-file": "", "was-a-dir/x": "", "left-out": ""})
+	time.Sleep(50 * time.Millisecond) // a file that changed within the clock's last tick is always sent again
+	start := func(name string, flags ...string) sessions.Step {
+		c.ok(append([]string{"new", name, "--backend", "gvisor", "--no-toolchain", "--workspace", host}, flags...)...)
+		at, err := sessions.Resolve(c.Store, name)
+		require.NoError(t, err)
+		return at.Step
+	}
+	start("first")
+	edit := exec.Command("sh", "-ec", `cp -p src/edited old; printf new >src/edited; touch -r old src/edited; rm old src/gone
+		rm -r was-a-file was-a-dir; mkdir was-a-file; touch was-a-file/x was-a-dir; chmod 700 src; ln -s same link`)
+	edit.Dir = host
+	require.NoError(t, edit.Run())
+
+	second := start("second", "--exclude", "left-out")
+	require.NoError(t, os.RemoveAll(filepath.Join(c.Store.Dir(), "cache")))
+	whole := start("whole", "--exclude", "left-out")
+	const listing = `find . -mindepth 1 -printf '%p %y %m %l\n' | sort; stat -c '%n %Y' same src same/plain; cat src/edited same/plain`
+	require.Equal(t, c.ok("exec", "whole", "--", listing), c.ok("exec", "second", "--", listing))
+	require.Equal(t, whole.Counts, second.Counts)
+	require.Equal(t, whole.Findings, second.Findings)
+	require.Equal(t, whole.Masks, second.Masks)
+	require.NotEmpty(t, second.Masks)
+	// A file that was sent again would have been changed just now.
+	require.Equal(t, c.ok("exec", "second", "--", "stat -c %y same/plain"), c.ok("exec", "second", "--", "stat -c %z same/plain"))
+
+	c.ok("rm", "whole")
+	start("orphan", "--exclude", "left-out")
+	require.Equal(t, "new", c.ok("exec", "orphan", "--", "cat src/edited"), "with its base deleted, the copy is whole")
 }

@@ -43,6 +43,8 @@ type NewSession struct {
 	Kernel string `json:"kernel,omitempty"`
 	// Workspace is the ID of an upload to unpack in the working directory.
 	Workspace string `json:"workspace,omitempty"`
+	// WorkspaceBase supplies the files that the upload leaves out.
+	WorkspaceBase *WorkspaceBase `json:"workspace_base,omitempty"`
 	// Source describes the folder that the upload was made from. The sandbox gets a link from its dir to the
 	// workspace. The recorder neither reads that path nor keeps it.
 	Source *sessions.Source `json:"source,omitempty"`
@@ -72,6 +74,14 @@ type NewSession struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	// Paused holds the first call at a breakpoint.
 	Paused bool `json:"paused,omitempty"`
+}
+
+// WorkspaceBase lets a new session take unchanged files from an earlier one's step 0.
+type WorkspaceBase struct {
+	// Step is that step's ID.
+	Step string `json:"step"`
+	// Kept is the ID of an upload that lists the files and directories to take, relative to the workspace, with a NUL between them.
+	Kept string `json:"kept"`
 }
 
 // Exec is code to run as a step.

@@ -30,6 +30,8 @@ type Inspector struct {
 	scanned map[blob.Blob][]secret.Match
 	matches int
 	patches map[blob.Blob]patch
+	// suspect is nil unless Inherit was called.
+	suspect map[object.ID]bool
 }
 
 // New returns an Inspector of the steps that are in objects. Secrets may be nil.
@@ -162,7 +164,7 @@ func (r *report) files(changes []sessions.FileChange, allEarlier bool) {
 		}
 	}
 	for _, change := range changes {
-		if change.After.Content != change.Before.Content && !r.addsNothing(change.Before.Content, change.After.Content) {
+		if after := change.After.Content; after != change.Before.Content && !r.addsNothing(change.Before.Content, after) && !r.wasClean(after) {
 			r.blob(sessions.Finding{In: "file", Path: change.Path}, change.After.Content)
 		}
 		earlier(change.Path, change.Before.Content)

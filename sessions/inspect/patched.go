@@ -6,7 +6,9 @@ import (
 	"io"
 	"slices"
 
+	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/blob"
+	"github.com/stepwind/stepwind/sessions/object"
 )
 
 const (
@@ -55,4 +57,26 @@ func (r *report) addsNothing(before, after blob.Blob) bool {
 		}
 	}
 	return len(r.scanner.Finish()) == 0
+}
+
+// Inherit says that the files which See was not given were scanned with an earlier step, which has these masks.
+// Only those that it masked are read again.
+func (in *Inspector) Inherit(masks []sessions.Mask) {
+	in.suspect = map[object.ID]bool{}
+	for _, mask := range masks {
+		in.suspect[mask.Block] = true
+	}
+}
+
+func (r *report) wasClean(content blob.Blob) bool {
+	_, seen := r.scanned[content]
+	_, patched := r.patches[content]
+	clean := r.suspect != nil && !seen && !patched
+	if clean && len(r.suspect) > 0 {
+		r.err = errors.Join(r.err, blob.Walk(r.objects, content, func(_ int64, part blob.Blob) (bool, error) {
+			clean = clean && !r.suspect[part.Root]
+			return clean, nil
+		}))
+	}
+	return clean
 }

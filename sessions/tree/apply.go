@@ -15,12 +15,25 @@ import (
 // given. Deleting a directory takes an edit for everything in it. If a path
 // is edited twice, the later edit wins.
 func Apply(objects object.GetPutter, root object.ID, edits []Entry) (object.ID, error) {
+	return updater{Tree: Open(objects, root), putter: objects}.apply(edits)
+}
+
+// Forget stores the tree in which some paths were never written, and so are as the image has them.
+func Forget(objects object.GetPutter, root object.ID, paths []string) (object.ID, error) {
+	edits := make([]Entry, len(paths))
+	for i, path := range paths {
+		edits[i].Path = path
+	}
+	return updater{Tree: Open(objects, root), putter: objects, dropOriginals: true}.apply(edits)
+}
+
+func (u updater) apply(edits []Entry) (object.ID, error) {
+	root := u.root
 	if len(edits) == 0 {
 		return root, nil
 	}
 	edits = slices.Clone(edits)
 	slices.SortStableFunc(edits, func(a, b Entry) int { return Compare(a.Path, b.Path) })
-	u := updater{Open(objects, root), objects}
 	top := &node{}
 	if !root.IsZero() {
 		var err error
@@ -40,13 +53,14 @@ func Apply(objects object.GetPutter, root object.ID, edits []Entry) (object.ID, 
 
 type updater struct {
 	*Tree
-	putter object.Putter
+	putter        object.Putter
+	dropOriginals bool
 }
 
 // update returns the nodes that replace n: none if it is emptied, several if it splits.
 func (u updater) update(n *node, edits []Entry) ([]child, error) {
 	if n.Height == 0 {
-		return u.store(&node{Entries: merge(n.Entries, edits)})
+		return u.store(&node{Entries: u.merge(n.Entries, edits)})
 	}
 	var children []child
 	for i, sub := range n.Children {
@@ -72,7 +86,7 @@ func (u updater) update(n *node, edits []Entry) ([]child, error) {
 	return u.store(&node{Height: n.Height, Children: children})
 }
 
-func merge(entries, edits []Entry) []Entry {
+func (u updater) merge(entries, edits []Entry) []Entry {
 	var merged []Entry
 	for _, edit := range edits {
 		for len(entries) > 0 && Compare(entries[0].Path, edit.Path) <= 0 {
@@ -80,6 +94,9 @@ func merge(entries, edits []Entry) []Entry {
 		}
 		if last := len(merged) - 1; last >= 0 && merged[last].Path == edit.Path {
 			merged[last].File = edit.File
+			if u.dropOriginals {
+				merged[last].Original = nil
+			}
 		} else {
 			merged = append(merged, edit)
 		}

@@ -233,4 +233,3 @@ func (r *run) send(in api.AgentInput) error {
 	}
 	return r.guest.SignalProgram(r.life, programID, in.Signal)
 }
-

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/keyring"
+	"github.com/stepwind/stepwind/recorder/internal/machine"
 	"github.com/stepwind/stepwind/recorder/internal/step"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/secret"
@@ -41,7 +42,7 @@ func (m *Manager) New(ctx context.Context, request api.NewSession, listener api.
 		return session, err
 	}
 	defer m.Keyring.Add(secrets, &config)()
-	booted, err := m.Pool.Start(ctx, config, sessions.ResumePoint{}, listener)
+	booted, base, err := m.boot(ctx, config, request.WorkspaceBase, listener)
 	if err != nil {
 		return session, err
 	}
@@ -53,7 +54,9 @@ func (m *Manager) New(ctx context.Context, request api.NewSession, listener api.
 		// `apply` writes to the folder unasked, so only a client that can write the store may name it.
 		session.Source = &sessions.Source{Prefix: source.Prefix, Ignore: source.Ignore}
 	}
-	a := m.Pipeline.Begin(step.Start(workspace, request.Source, settings, agent.Home), sessions.Position{Session: session}, booted, listener)
+	start := step.Start(workspace, request.Source, settings, agent.Home)
+	start.Base = base
+	a := m.Pipeline.Begin(start, sessions.Position{Session: session}, booted, listener)
 	_, save, err := a.Commit(ctx, func(tx *store.Tx, start store.NewStep) (sessions.Step, error) {
 		name, err := freeName(tx, request.Name, request.NamePrefix)
 		if err == nil {
@@ -76,6 +79,25 @@ func (m *Manager) New(ctx context.Context, request api.NewSession, listener api.
 	t.setMachine(booted)
 	t.save = save
 	return session, nil
+}
+
+// boot starts a new session's machine, with the files that it takes from its base if it has one.
+func (m *Manager) boot(ctx context.Context, config sessions.Config, from *api.WorkspaceBase, listener api.Listener) (_ *machine.Machine, base *sessions.Record, err error) {
+	var point sessions.ResumePoint
+	if from != nil {
+		allowGC, err := m.Store.Hold()
+		if err != nil {
+			return nil, nil, err
+		}
+		defer allowGC()
+		record, err := m.takeBase(*from, config)
+		if err != nil {
+			return nil, nil, err
+		}
+		base, point.Tree = &record, record.Tree
+	}
+	booted, err := m.Pool.Start(ctx, config, point, listener)
+	return booted, base, err
 }
 
 // redactRequest returns a request's secrets, and takes them out of the rest of it.

@@ -112,6 +112,9 @@ func (a *Attempt) describe(batch *store.Batch, c machine.Capture) (err error) {
 			trace.Files = append(trace.Files, sessions.FileChange{Path: path.Join(view.Path, change.Path), After: change.After})
 		}
 	}
+	if a.Base != nil {
+		c.Inspector.Inherit(a.Base.Masks)
+	}
 	// An agent's own files are masked like any others. Their findings only repeat what its steps have shown.
 	err = c.Inspector.Flag(&a.Record, trace)
 	a.Findings = slices.DeleteFunc(a.Findings, func(f sessions.Finding) bool { return a.session.Config.IsHousekeeping(f.Path) })

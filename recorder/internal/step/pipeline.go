@@ -39,6 +39,8 @@ type Draft struct {
 	Path string
 	// SharesSnapshot says that Run leaves the machine alone, so that the step has its parent's files and memory.
 	SharesSnapshot bool
+	// Base is the earlier step 0 from which this one's machine had some of its files.
+	Base *sessions.Record
 	// arguments are those of a write or an edit, as its request names them.
 	arguments map[string]string
 }

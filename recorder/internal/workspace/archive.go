@@ -35,7 +35,7 @@ func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 func (c *Copy) WriteTar(w io.Writer) error {
 	var done, total int64
 	for _, e := range c.entries {
-		if e.info.Mode().IsRegular() {
+		if e.info.Mode().IsRegular() && !e.unchanged {
 			total += e.info.Size()
 		}
 	}
@@ -48,8 +48,12 @@ func (c *Copy) WriteTar(w io.Writer) error {
 		return archive.Write(p)
 	})
 	buffer := make([]byte, 256<<10)
-	for _, e := range c.entries {
+	for i, e := range c.entries {
+		if e.unchanged {
+			continue
+		}
 		err := e.write(archive, contents, buffer)
+		c.entries[i].skipped = err != nil
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // deleted since it was listed, as an editor's and a build's files are
 		}

@@ -10,6 +10,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/gitignore"
@@ -43,6 +44,8 @@ type Copy struct {
 	remakeGit bool
 	scratch   string
 	meter     meter
+	// listed is when the listing began.
+	listed time.Time
 }
 
 type entry struct {
@@ -53,6 +56,8 @@ type entry struct {
 	suffix string
 	// ignoredWith is the outermost file or folder, of this and its parents, that git ignores.
 	ignoredWith string
+	// unchanged is set if an earlier copy supplies it, and skipped if it could not be read after all.
+	unchanged, skipped bool
 }
 
 // Locate returns a folder's absolute path, with no symlink in it.
@@ -72,7 +77,7 @@ func Locate(dir string) (string, error) {
 
 // Plan lists what to copy of a folder that Locate returned. It fails if that cannot fit.
 func Plan(ctx context.Context, dir string, options Options) (*Copy, error) {
-	c := &Copy{Source: sessions.Source{Dir: dir}, options: options, meter: newMeter(options.Notify)}
+	c := &Copy{Source: sessions.Source{Dir: dir}, options: options, meter: newMeter(options.Notify), listed: time.Now()}
 	c.Source.Prefix, c.Source.Ignore = gitignore.Outside(dir)
 	c.store, _ = os.Stat(options.Store) // nil matches nothing
 	if err := c.plan(ctx); err != nil {
