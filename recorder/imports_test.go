@@ -36,7 +36,8 @@ var mayImport = map[string]string{
 
 	"mcp":          "client",
 	"rerun":        "client files",
-	"demo":         "client",
+	"why":          "client bisect",
+	"demo":         "client why",
 	"recordertest": ". client",
 	"bench":        "",
 	"bisect":       "",

@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -11,6 +12,24 @@ import (
 // KindMessage is a step of a resident agent that is no tool call: a message
 // from its user, the reply that ends a turn, or the program's exit.
 const KindMessage Kind = "message"
+
+// sharedSnapshot starts the notice of steps that were captured together.
+const sharedSnapshot = "steps %d to %d share one snapshot"
+
+// SharedSnapshotNotice returns what each of the calls of one reply says of itself.
+func SharedSnapshotNotice(first, last int) string {
+	return fmt.Sprintf(sharedSnapshot+", taken after the last of them, and the trace of step %[1]d covers them all", first, last)
+}
+
+// SharedSnapshot returns the first and the last of the steps that were captured together with this one.
+func (r Record) SharedSnapshot() (first, last int) {
+	for _, notice := range r.Notices {
+		if _, err := fmt.Sscanf(notice, sharedSnapshot, &first, &last); err == nil {
+			return first, last
+		}
+	}
+	return r.Number, r.Number
+}
 
 // ResidentAgent describes an agent's program that runs inside a session's sandbox. It holds no key.
 type ResidentAgent struct {

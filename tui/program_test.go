@@ -24,7 +24,7 @@ const (
 
 func TestDebuggingTheDemo(t *testing.T) {
 	d := recordertest.NewDaemon(t)
-	w := launch(t, d, usual, "demo", "--backend", "gvisor").sees("demo step 6 of 10")
+	w := launch(t, d, usual, "demo", "--backend", "gvisor", "--no-why").sees("demo step 6 of 10")
 	w.types("f").sees("demo step 9 of 10", "got '6 orders")
 	w.types("wdata/orders.csv\r<").sees("demo step 6 of 10", "◉ data/orders.csv", "- 1003,teapot")
 	w.types("[").sees("demo step 5 of 10", "5 prices in memory").types("b").sees("Branch from demo@5").types(clearLine+"mine\r").sees("Branched mine from demo@5", "mine step 5 of 5", "5 prices in memory")

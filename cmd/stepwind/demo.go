@@ -17,18 +17,23 @@ import (
 
 func (a *app) demoCommand() *cobra.Command {
 	var flags sandboxFlags
+	var noWhy bool
 	command := &cobra.Command{
 		Use:   "demo",
 		Short: "Record a failing agent and a branch that passes, then look at both",
 		Long: `Record a small agent that breaks a project, then bring it back as it was before its mistake
-and give it a hint. Its model is a script, so it needs no key. The TUI opens on the result; with no terminal,
-the log and the diff are printed.`,
+and give it a hint. Then have "stepwind why" find the mistake by experiment. The model is a script, so it needs
+no key. The TUI opens on the result; with no terminal, the log, the diff and the chart are printed.`,
 		Example: `  stepwind demo
   stepwind demo --backend qemu`,
 		Args: takes(),
 		RunE: with(a.client, func(command *cobra.Command, _ []string, c *client.Client) error {
 			progress := demo.Progress{Notice: a.say, Story: a.tellStory, Step: a.tellStep}
-			recorded, err := demo.Record(command.Context(), c, flags.local, flags.request, progress)
+			record := demo.RecordAndExplain
+			if noWhy {
+				record = demo.Record
+			}
+			recorded, err := record(command.Context(), c, flags.local, flags.request, progress)
 			if err != nil {
 				return err
 			}
@@ -38,6 +43,7 @@ the log and the diff are printed.`,
 			return a.presentDemo(command.Context(), recorded)
 		}),
 	}
+	command.Flags().BoolVar(&noWhy, "no-why", false, "leave out the experiment, which takes most of the time")
 	flags.addMachineTo(command.Flags())
 	return command
 }
@@ -63,6 +69,9 @@ func (a *app) tellStep(step jsonview.Step, showOutput bool) {
 
 func (a *app) presentDemo(ctx context.Context, recorded demo.Recorded) error {
 	if a.interactive() {
+		if err := a.presentWhy(recorded); err != nil {
+			return err
+		}
 		return a.open(ctx, fmt.Sprintf("%s@%d", recorded.Failed, recorded.Mistake))
 	}
 	fmt.Fprintln(a.stderr)
@@ -72,5 +81,17 @@ func (a *app) presentDemo(ctx context.Context, recorded demo.Recorded) error {
 	fmt.Fprintln(a.stdout)
 	flags := diffFlags{noPager: true}
 	flags.report.Context = textdiff.DefaultContext
-	return a.diff(ctx, []string{recorded.Failed, recorded.Passed}, flags)
+	if err := a.diff(ctx, []string{recorded.Failed, recorded.Passed}, flags); err != nil {
+		return err
+	}
+	return a.presentWhy(recorded)
+}
+
+func (a *app) presentWhy(recorded demo.Recorded) error {
+	_, failed, err := a.resolve(recorded.Failed)
+	if err != nil || recorded.Why == nil {
+		return err
+	}
+	fmt.Fprintln(a.stdout)
+	return a.printResult(failed.Session, *recorded.Why)
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/client"
 )
 
@@ -15,12 +16,20 @@ type checkFlags struct {
 }
 
 func (f *checkFlags) addTo(flags *pflag.FlagSet) {
+	f.addForkTo(flags)
+	addTrustFlags(flags, &f.check.Revive)
+}
+
+func (f *checkFlags) addForkTo(flags *pflag.FlagSet) {
 	f.check.Timeout = client.DefaultCheckTimeout
 	flags.StringArrayVar(&f.puts, "put", nil, "copy `LOCAL:PATH` into each fork before the check (repeatable)")
 	flags.Var((*timeoutFlag)(&f.check.Timeout), "timeout", "fail a check after this long; 0 for no limit")
 	flags.BoolVar(&f.check.Network, "network", false, "let the check reach the session's allowed hosts")
-	flags.BoolVar(&f.check.FilesOnly, "files-only", false, "check in a fresh sandbox with the run's files, and none of its processes")
-	flags.BoolVar(&f.check.Trust, "trust", false, trustUsage)
+}
+
+func addTrustFlags(flags *pflag.FlagSet, how *api.Revive) {
+	flags.BoolVar(&how.FilesOnly, "files-only", false, "check in a fresh sandbox with the run's files, and none of its processes")
+	flags.BoolVar(&how.Trust, "trust", false, trustUsage)
 }
 
 func (f *checkFlags) parsePuts() error {

@@ -26,6 +26,7 @@ type listedSession struct {
 func (a *app) listCommand() *cobra.Command {
 	var where []string
 	var address string
+	var samples bool
 	var paging remote.ListOptions
 	command := &cobra.Command{
 		Use:   "list",
@@ -53,6 +54,12 @@ func (a *app) listCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if hidden := len(all); !samples && !asksForSamples(wanted) {
+				all = slices.DeleteFunc(slices.Clone(all), sessions.Session.IsSample)
+				if hidden -= len(all); hidden > 0 && !a.json {
+					defer a.sayf("left out %s, which --samples lists", termtext.Count(hidden, "sample"))
+				}
+			}
 			status, err := c.Status(command.Context())
 			if err != nil {
 				return err
@@ -65,10 +72,18 @@ func (a *app) listCommand() *cobra.Command {
 		}),
 	}
 	command.Flags().StringArrayVar(&where, "where", nil, "keep sessions with this label, name, backend, image, verdict or ending, as `KEY=VALUE`; repeatable")
+	command.Flags().BoolVar(&samples, "samples", false, "also list the samples that why and retry --samples took")
 	command.Flags().StringVar(&address, "remote", "", "list the sessions of this `REMOTE`, by name")
 	command.Flags().IntVar(&paging.Limit, "limit", 0, "with --remote, stop after `N` sessions")
 	command.Flags().StringVar(&paging.After, "after", "", "with --remote, start after this `NAME`")
 	return command
+}
+
+func asksForSamples[V any](wanted map[string]V) bool {
+	return slices.ContainsFunc([]string{sessions.SampleOf, sessions.SampleFrom, sessions.SampleExperiment, "name"}, func(key string) bool {
+		_, asked := wanted[key]
+		return asked
+	})
 }
 
 func (a *app) printSessions(all []sessions.Session, wanted map[string]string, machines []api.Machine, breakpoints []api.Breakpoints) error {

@@ -147,4 +147,7 @@ func TestDemo(t *testing.T) {
 	require.Contains(t, c.ok("show", "demo"), "FAIL")
 	require.Contains(t, c.ok("show", "demo-fixed"), "PASS")
 	require.Contains(t, result.stdout, "This throws away two real orders.")
+	require.Contains(t, result.stdout, "demo@6 is the decisive step")
+	require.Contains(t, result.stdout, "stepwind diff demo demo.from5.")
+	require.Contains(t, c.ok("report", "demo"), "demo@6 is the decisive step")
 }

@@ -1,18 +1,19 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
-	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/client"
+	"github.com/stepwind/stepwind/recorder/why"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 )
@@ -21,6 +22,8 @@ func (a *app) retryCommand() *cobra.Command {
 	var retry client.Retry
 	var model modelFlags
 	var inside api.RunAgent
+	var sampling sampleFlags
+	var samples int
 	command := &cobra.Command{
 		Use:   "retry REF [--prompt TEXT] [-- HARNESS...]",
 		Short: "Branch at a step, and run an agent on from there",
@@ -34,30 +37,41 @@ with the branch's name in STEPWIND_SESSION and the prompt in STEPWIND_PROMPT. Th
 attaches to that session by itself, and hands back the state that the harness sent with its
 steps, such as its messages. One argument after -- is shell source; several are a command and its arguments.
 
-The exit code is the agent's or the harness's own, or 125 if Stepwind itself fails.`,
+The exit code is the agent's or the harness's own, or 125 if Stepwind itself fails.
+
+With --samples it runs on many times, as "stepwind why" does, and prints how often --check passes.`,
 		Example: `  stepwind retry fix@12 --prompt 'Leave the tests as they are.'
   stepwind retry fix@12 --name fix-large --model large
+  stepwind retry fix@12 --prompt 'Read the logs first.' --samples 10 --check 'pytest -q'
   stepwind retry fix@12 --prompt 'Leave the tests as they are.' -- python agent.py`,
 		Args:              takes("REF", "[HARNESS...]"),
 		Annotations:       failsWith(exitOwnFailure),
 		ValidArgsFunction: a.completeRefs(1),
 		RunE: with(a.client, func(command *cobra.Command, args []string, c *client.Client) error {
-			if command.ArgsLenAtDash() > 1 {
-				return usagef("only the REF goes before --, and %q is one argument too many", args[1])
-			}
 			reader, at, err := a.resolve(args[0])
+			if err == nil {
+				err = checkAgentGiven(command, args, at.Session)
+			}
 			if err != nil {
 				return err
 			}
-			retry.Harness = args[1:]
-			switch resident := len(args) == 1; {
-			case resident && at.Session.Config.Agent == nil:
-				return usagef("retry is missing its HARNESS, as %s has no agent inside its sandbox", at.Session.Name)
-			case resident:
-				inside.Access, inside.Prompt = model.access(jsonview.NewSession(at.Session)), retry.Prompt
+			retry.Harness, inside.Access, inside.Prompt = args[1:], model.access(jsonview.NewSession(at.Session)), retry.Prompt
+			if command.Flags().Changed("samples") {
+				if err := refuseFlags(command, "does not go with --samples", "name", "detach", "backend"); err != nil {
+					return err
+				}
+				sampling.check.Revive = retry.Revive
+				experiment, err := a.newExperiment(c, sampling, at.Session, retry, inside)
+				if err != nil {
+					return err
+				}
+				return a.measure(command.Context(), experiment, at, samples)
+			}
+			if err := refuseFlags(command, "needs --samples N", "check", "jobs", "run-timeout", "put", "timeout", "network"); err != nil {
+				return err
+			}
+			if len(retry.Harness) == 0 {
 				return a.retryAgent(command.Context(), c, at, api.RetryAgent{Branch: retry.Branch, RunAgent: inside})
-			case slices.ContainsFunc([]string{"model", "model-url", "max-calls", "detach"}, command.Flags().Changed):
-				return usagef("--model, --model-url, --max-calls and --detach are for an agent inside the sandbox, and not for a harness")
 			}
 			branch, harness, err := c.Retry(command.Context(), at.String(), retry, a.notices())
 			if err != nil {
@@ -77,7 +91,20 @@ The exit code is the agent's or the harness's own, or 125 if Stepwind itself fai
 	model.addTo(command.Flags())
 	command.Flags().StringVar(&retry.Name, "name", "", "the branch's `NAME` (default the next free SESSION.N)")
 	addReviveFlags(command.Flags(), &retry.Revive)
+	command.Flags().IntVar(&samples, "samples", 0, "run on `N` times, and count the endings that pass --check")
+	sampling.addTo(command.Flags())
 	return command
+}
+
+func (a *app) measure(ctx context.Context, experiment why.Experiment, from sessions.Position, samples int) error {
+	if samples < 1 {
+		return usagef("--samples must be at least 1")
+	}
+	study, err := experiment.Measure(from, samples)
+	if err != nil {
+		return err
+	}
+	return a.runStudy(ctx, study, from.Session)
 }
 
 // runHarness gives a harness the terminal, whose Ctrl-C is then the harness's own business.

@@ -94,6 +94,7 @@ A REF names a step: NAME (the head), NAME@3, NAME@-1, NAME@TAG or a step id.`,
 		a.compareCommand(),
 	)
 	group("Find the cause",
+		a.whyCommand(),
 		a.bisectCommand(),
 		a.probeCommand(),
 		a.historyCommand(),

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/spf13/pflag"
 
@@ -53,6 +54,9 @@ func (a *app) chooseRuns(refs []string, q tasks.Query) (sessions.Reader, []sessi
 	all, err := reader.Sessions()
 	if err != nil {
 		return nil, nil, err
+	}
+	if !asksForSamples(q.Where) { // they have their session's labels, and would count as attempts at its task
+		all = slices.DeleteFunc(slices.Clone(all), sessions.Session.IsSample)
 	}
 	if err := q.CheckWhere(all); err != nil {
 		return nil, nil, err

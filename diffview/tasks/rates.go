@@ -3,7 +3,7 @@ package tasks
 import (
 	"fmt"
 
-	"github.com/stepwind/stepwind/diffview/internal/stats"
+	"github.com/stepwind/stepwind/diffview/stats"
 	"github.com/stepwind/stepwind/diffview/termtext"
 )
 

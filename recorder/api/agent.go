@@ -100,4 +100,7 @@ type AgentState struct {
 	ExitCode *int `json:"exit_code"`
 	// Waiting is set if it waits for its user.
 	Waiting bool `json:"waiting"`
+	// ModelFailure says why its last model call got no whole reply, if it got none. OutOfCalls is set if that was the cap on its calls.
+	ModelFailure string `json:"model_failure,omitempty"`
+	OutOfCalls   bool   `json:"out_of_calls,omitempty"`
 }

@@ -195,6 +195,8 @@ type Branch struct {
 	Name string `json:"name,omitempty"`
 	// Shared adds to the shared paths that the branch inherits, or takes the place of one.
 	Shared []sessions.SharedPath `json:"shared,omitempty"`
+	// Experiment makes the branch a sample of the experiment with that ID. It is then labelled so, and writes to no shared space.
+	Experiment string `json:"experiment,omitempty"`
 	Changes
 	Revive
 }

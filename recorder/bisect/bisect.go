@@ -31,6 +31,18 @@ const (
 	Skip Verdict = "skip"
 )
 
+// VerdictOf returns what a check's outcome stands for.
+func VerdictOf(outcome api.Outcome) Verdict {
+	switch {
+	case outcome.TimedOut:
+	case outcome.ExitCode == nil || outcome.Interrupted || *outcome.ExitCode == SkipCode:
+		return Skip
+	case *outcome.ExitCode == 0:
+		return Pass
+	}
+	return Fail
+}
+
 // Sign returns the verdict as one character.
 func (v Verdict) Sign() string { return map[Verdict]string{Pass: "✓", Fail: "✗", Skip: "?"}[v] }
 
@@ -282,21 +294,16 @@ func (r *run) try(ctx context.Context, i int, left func() int) (Verdict, error) 
 	} else if err != nil && !unrestorable {
 		return "", fmt.Errorf("check %s: %w", at, err)
 	}
-	trial := Trial{Step: at.Step, Verdict: Fail, Outcome: outcome, Unrestorable: unrestorable}
+	trial := Trial{Step: at.Step, Verdict: VerdictOf(outcome), Outcome: outcome, Unrestorable: unrestorable}
 	switch {
 	case unrestorable:
 		trial.Verdict, trial.Notices = Skip, []string{err.Error()}
 		r.say("skipping the steps whose memory cannot be restored; --files-only checks their files instead")
 	case outcome.TimedOut:
 	case outcome.ExitCode == nil || outcome.Interrupted:
-		trial.Verdict = Skip
 		for _, notice := range outcome.Notices {
 			r.say(fmt.Sprintf("skipped %s: %s", at, notice))
 		}
-	case *outcome.ExitCode == SkipCode:
-		trial.Verdict = Skip
-	case *outcome.ExitCode == 0:
-		trial.Verdict = Pass
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

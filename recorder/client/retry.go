@@ -28,8 +28,7 @@ type Retry struct {
 // the branch, for the caller to start. The harness learns of the branch from
 // STEPWIND_SESSION, and of the prompt from STEPWIND_PROMPT.
 func (c *Client) Retry(ctx context.Context, ref string, retry Retry, listener api.Listener) (jsonview.Session, *exec.Cmd, error) {
-	harness, err := retry.command()
-	if err != nil {
+	if _, err := retry.command(); err != nil {
 		return jsonview.Session{}, nil, err
 	}
 	branch, err := c.Branch(ctx, ref, retry.Branch, listener)
@@ -39,8 +38,17 @@ func (c *Client) Retry(ctx context.Context, ref string, retry Retry, listener ap
 	if branch.State == nil && branch.Steps > 0 {
 		listener.Say(fmt.Sprintf("no step up to %s carries a harness's state, so the agent gets the sandbox but not its earlier messages", ref))
 	}
-	harness.Env = append(append(os.Environ(), c.environment()...), "STEPWIND_SESSION="+branch.Name, "STEPWIND_PROMPT="+retry.Prompt)
-	return branch, harness, nil
+	harness, err := c.Harness(retry, branch.Name)
+	return branch, harness, err
+}
+
+// Harness returns the command that runs a retry's harness on a session that is already there.
+func (c *Client) Harness(retry Retry, session string) (*exec.Cmd, error) {
+	harness, err := retry.command()
+	if err == nil {
+		harness.Env = append(append(os.Environ(), c.environment()...), "STEPWIND_SESSION="+session, "STEPWIND_PROMPT="+retry.Prompt)
+	}
+	return harness, err
 }
 
 // command finds what it can of mistakes, before a branch is made for nothing.

@@ -1,5 +1,6 @@
 // Package demo records a small agent in a real sandbox, against a scripted model. It fails because
 // of something it did several steps earlier, and passes when it is retried from before that.
+// An experiment then finds that step by experiment.
 package demo
 
 import (
@@ -15,6 +16,7 @@ import (
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/client"
+	"github.com/stepwind/stepwind/recorder/why"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 	"github.com/stepwind/stepwind/vmm/guest"
@@ -35,6 +37,8 @@ type Recorded struct {
 	Passed string `json:"passed"`
 	// Mistake is the step of Failed that doomed it.
 	Mistake int `json:"mistake"`
+	// Why is what the experiment found, if there was one.
+	Why *why.Result `json:"why,omitempty"`
 }
 
 // Progress hears the demo as it happens. No field may be nil.
@@ -52,7 +56,16 @@ type director struct {
 }
 
 // Record makes the two sessions. The request and local say what to run on.
-func Record(ctx context.Context, c *client.Client, local client.Local, request api.NewSession, progress Progress) (recorded Recorded, err error) {
+func Record(ctx context.Context, c *client.Client, local client.Local, request api.NewSession, progress Progress) (Recorded, error) {
+	return record(ctx, c, local, request, progress, false)
+}
+
+// RecordAndExplain is Record, and then a search for the step that doomed the first session.
+func RecordAndExplain(ctx context.Context, c *client.Client, local client.Local, request api.NewSession, progress Progress) (Recorded, error) {
+	return record(ctx, c, local, request, progress, true)
+}
+
+func record(ctx context.Context, c *client.Client, local client.Local, request api.NewSession, progress Progress, explain bool) (recorded Recorded, err error) {
 	d := director{c, progress, api.Listener{Notice: progress.Notice}}
 	url, stopModel, err := serveModel()
 	if err != nil {
@@ -72,9 +85,11 @@ func Record(ctx context.Context, c *client.Client, local client.Local, request a
 	if outcome.Stdout == "" {
 		m = shellMemory
 	}
+	var outside func(from int) []move
 	if outcome.Stdout == "" || c.Remote() {
 		progress.Notice("the demo's agent needs Python in the image and its model on the same host, so its calls are made from outside")
 		play, fork = d.playOutside, 0
+		outside = func(from int) []move { return slices.Concat(opening(m), rest(m, from < recorded.Mistake))[from:] }
 	}
 	fork += len(opening(m))
 	recorded.Failed, recorded.Mistake = failed.Name, fork+2
@@ -91,7 +106,10 @@ func Record(ctx context.Context, c *client.Client, local client.Local, request a
 		return recorded, err
 	}
 	recorded.Passed = passed.Name
-	return recorded, d.finish(ctx, passed, "pass", play(ctx, passed, rest(m, true), true))
+	if err = d.finish(ctx, passed, "pass", play(ctx, passed, rest(m, true), true)); err == nil && explain {
+		recorded.Why, err = d.explain(ctx, recorded, outside)
+	}
+	return recorded, err
 }
 
 func (d director) start(ctx context.Context, local client.Local, request api.NewSession, modelURL string) (none jsonview.Session, err error) {

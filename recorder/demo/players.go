@@ -23,7 +23,7 @@ func serveModel() (url string, stop func(), err error) {
 	if err != nil {
 		return "", nil, err
 	}
-	server := &http.Server{Handler: &scripted.Model{Script: answer}}
+	server := &http.Server{Handler: &scripted.Model{Script: new(model).answer}}
 	go func() { _ = server.Serve(listener) }() // it ends when it is closed
 	return "http://" + listener.Addr().String(), func() { _ = server.Close() }, nil
 }

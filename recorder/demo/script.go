@@ -2,6 +2,7 @@ package demo
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"github.com/stepwind/stepwind/sessions/conversation/protocol"
 	"github.com/stepwind/stepwind/sessions/conversation/scripted"
@@ -64,27 +65,32 @@ done < data/prices.csv`,
 }
 
 // rest is what follows the opening. All but its second move is right in both runs.
-func rest(m memory, hinted bool) []move {
+func rest(m memory, careful bool) []move {
 	choice := dropOrders
-	if hinted {
+	if careful {
 		choice = fillPrices
 	}
 	return []move{
 		m.recall, choice,
 		{reasoning: "The report should run now.", code: "sh report.sh"},
 		{reasoning: "The total is low because it ignores the quantities.", code: `sed -i 's/total + cents/total + quantity * cents/' report.sh`},
-		{reasoning: "That should do it.", code: "sh test.sh", fails: !hinted, show: true},
+		{reasoning: "That should do it.", code: "sh test.sh", fails: !careful, show: true},
 	}
 }
 
-// answer is the demo's model.
-func answer(request scripted.Request) scripted.Answer {
-	moves, results := slices.Concat(opening(pythonMemory), rest(pythonMemory, request.Told(hint))), request.Results()
+// model is the demo's. It takes the wrong turn only the first time that it comes to it, and never finds its way back.
+type model struct{ erred atomic.Bool }
+
+func (m *model) answer(request scripted.Request) scripted.Answer {
+	moves, results := slices.Concat(opening(pythonMemory), rest(pythonMemory, true)), request.Results()
 	if len(results) >= len(moves) {
 		verdict := map[bool]string{false: "The test says PASS.", true: "I give up: the test still says FAIL, and I cannot see why."}
 		return scripted.Answer{Words: verdict[results[len(results)-1].IsError]}
 	}
 	next := moves[len(results)]
+	if next == fillPrices && !m.erred.Swap(true) {
+		next = dropOrders
+	}
 	call := scripted.Call("Bash", map[string]string{"command": next.code})
 	if next.lang == guest.Python {
 		call = scripted.Call("python", map[string]string{"code": next.code})

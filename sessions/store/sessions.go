@@ -103,7 +103,7 @@ func (tx *Tx) Create(name string, details sessions.Details, start NewStep) (sess
 // Branch starts a session at a step of another, with that session's details but not its verdict.
 func (tx *Tx) Branch(from sessions.Position, name string) (sessions.Session, error) {
 	details := from.Session.Details
-	details.Verdict, details.PulledAs = nil, ""
+	details.Verdict, details.PulledAs, details.Labels = nil, "", details.InheritedLabels()
 	id, err := tx.insertSession(sessions.Session{Name: name, Head: from.Step.ID, Parent: from.Session.ID, Fork: from.Step.Number, Details: details})
 	if err != nil {
 		return sessions.Session{}, err

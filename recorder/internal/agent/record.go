@@ -41,7 +41,7 @@ func (r *run) cut(saved func()) {
 				return r.describe(made), r.redacted(made).Arguments(), nil
 			})}
 			if len(taken) > 1 {
-				draft.Notices = []string{fmt.Sprintf("steps %d to %d share one snapshot, taken after the last of them, and the trace of step %[1]d covers them all", next, next+len(taken)-1)}
+				draft.Notices = []string{sessions.SharedSnapshotNotice(next, next+len(taken)-1)}
 			}
 			drafts = append(drafts, draft)
 		}

@@ -70,9 +70,11 @@ type run struct {
 	// gated is set while model calls wait for the user, and asking counts those of them that are the agent's real work.
 	gated  bool
 	asking int
-	// calls counts the model calls under way, and failed is set if the last was refused or cut off.
-	calls  int
-	failed bool
+	// calls counts the model calls under way, and failure says why they are being refused or cut off, if the last was.
+	// That is the first cause in a row, and outOfCalls is set if it is the cap.
+	calls      int
+	failure    string
+	outOfCalls bool
 	// turns counts the calls so far that were not on the side.
 	turns int
 	// lastCall is when a model call last ended, and lastOutput when the program last wrote.
@@ -186,7 +188,7 @@ func (r *run) report(err error) (api.AgentState, error) {
 	now, lookErr := r.sessions.Store.Session(r.resident.Session.ID)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return api.AgentState{Session: jsonview.NewSession(now), ExitCode: r.exitCode, Waiting: r.waiting || r.gated}, cmp.Or(err, lookErr)
+	return api.AgentState{Session: jsonview.NewSession(now), ExitCode: r.exitCode, Waiting: r.waiting || r.gated, ModelFailure: r.failure, OutOfCalls: r.outOfCalls}, cmp.Or(err, lookErr)
 }
 
 // update makes a change, tells those who wait, and keeps the machine for as long as anything needs it.

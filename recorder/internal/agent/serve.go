@@ -127,7 +127,11 @@ func (r *run) serveCall(w http.ResponseWriter, request *http.Request) {
 		err = x.relay(response)
 	}
 	if !x.onSide() {
-		r.update(func() { r.failed = !x.delivered })
+		r.update(func() {
+			if x.delivered || r.failure == "" { // retries may use up the calls, but are not the cause
+				r.failure, r.outOfCalls = x.explain(err), !x.delivered && r.endpoint.OutOfCalls()
+			}
+		})
 	}
 	switch {
 	case err == nil:
@@ -160,6 +164,19 @@ type exchange struct {
 	opened   bool
 	// delivered is set once the agent has been given a whole reply.
 	delivered bool
+}
+
+// explain says why the agent got no whole reply, or nothing if it did.
+func (x *exchange) explain(err error) string {
+	switch {
+	case x.delivered:
+		return ""
+	case x.status == 0 && err != nil:
+		return err.Error()
+	case x.status/100 != 2:
+		return fmt.Sprintf("the model answered %d %s", x.status, http.StatusText(x.status))
+	}
+	return "the model's reply was cut off"
 }
 
 func (x *exchange) onSide() bool { return x.turn == nil || x.turn.Side }

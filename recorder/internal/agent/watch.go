@@ -161,5 +161,5 @@ func (r *run) settled() bool {
 	if !r.memo.Working && len(r.memo.Awaited) == 0 {
 		return silence > settleTime || sinceCall > longestSettle
 	}
-	return silence > stuckTime && (r.agent.Kind != "" || r.failed || len(r.memo.Awaited) == 0)
+	return silence > stuckTime && (r.agent.Kind != "" || r.failure != "" || len(r.memo.Awaited) == 0)
 }

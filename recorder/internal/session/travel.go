@@ -80,7 +80,13 @@ func (m *Manager) Branch(ctx context.Context, ref string, request api.Branch, li
 	if err != nil {
 		return none, err
 	}
-	if err := cmp.Or(m.checkNewName(request.Name, at.Session.Name), machine.AddShared(&at.Session.Config, request.Shared)); err != nil {
+	prefix := at.Session.Name
+	if request.Experiment != "" {
+		if prefix, err = prepareSample(&at, request.Experiment); err != nil {
+			return none, err
+		}
+	}
+	if err := cmp.Or(m.checkNewName(request.Name, prefix), machine.AddShared(&at.Session.Config, request.Shared)); err != nil {
 		return none, err
 	}
 	cpus := at.Session.Config.CPUs
@@ -97,11 +103,14 @@ func (m *Manager) Branch(ctx context.Context, ref string, request api.Branch, li
 	var t *turn
 	defer func() { t.end() }()
 	err = m.Store.Update(func(tx *store.Tx) error {
-		name, err := freeName(tx, request.Name, at.Session.Name)
+		name, err := freeName(tx, request.Name, prefix)
 		if err != nil {
 			return err
 		}
 		branch, err := tx.Branch(at, name)
+		if err == nil && request.Experiment != "" {
+			err = labelSample(tx, branch.ID, at, request.Experiment)
+		}
 		if err == nil && secrets != nil {
 			err = m.Store.KeepSecrets(tx, at.Session.Config.SecretsKey, secrets)
 		}

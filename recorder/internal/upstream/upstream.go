@@ -144,3 +144,6 @@ func (e *Endpoint) Send(ctx context.Context, route Route, from *http.Request, bo
 	response.Header = e.responseHeader(response.Header)
 	return response, nil
 }
+
+// OutOfCalls reports whether a call has been refused for being over the cap.
+func (e *Endpoint) OutOfCalls() bool { return e.maxCalls > 0 && e.calls.Load() > e.maxCalls }

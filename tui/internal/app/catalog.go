@@ -12,13 +12,13 @@ import (
 
 // Catalog is the list of sessions and what their machines are doing.
 type Catalog struct {
-	// All is newest first.
-	All []sessions.Session
+	// All is newest first. It leaves out the Samples, which are found only by name or ID.
+	All, Samples []sessions.Session
 	// Changed is called after every refresh.
 	Changed func()
 
 	env         *Env
-	byID        map[string]int
+	byID        map[string]*sessions.Session
 	branches    map[string][]int
 	live        map[string]bool
 	running     map[string]*Running
@@ -38,29 +38,33 @@ func NewCatalog(env *Env, all []sessions.Session) *Catalog {
 }
 
 func (c *Catalog) set(all []sessions.Session) {
-	c.All, c.byID, c.branches = all, make(map[string]int, len(all)), map[string][]int{}
+	c.All, c.Samples, c.byID, c.branches = make([]sessions.Session, 0, len(all)), nil, make(map[string]*sessions.Session, len(all)), map[string][]int{}
 	for i := range all {
-		c.byID[all[i].ID] = i
-		if parent := all[i].Parent; parent != "" {
-			c.branches[parent] = append(c.branches[parent], i)
+		if c.byID[all[i].ID] = &all[i]; all[i].IsSample() {
+			c.Samples = append(c.Samples, all[i])
+			continue
 		}
+		if parent := all[i].Parent; parent != "" {
+			c.branches[parent] = append(c.branches[parent], len(c.All))
+		}
+		c.All = append(c.All, all[i])
 	}
 }
 
 // Session finds a session by its ID.
 func (c *Catalog) Session(id string) (sessions.Session, bool) {
-	i, ok := c.byID[id]
+	session, ok := c.byID[id]
 	if !ok {
 		return sessions.Session{}, false
 	}
-	return c.All[i], true
+	return *session, true
 }
 
 // Named finds a session by its name.
 func (c *Catalog) Named(name string) (sessions.Session, bool) {
-	for i := range c.All {
-		if c.All[i].Name == name {
-			return c.All[i], true
+	for _, session := range c.byID {
+		if session.Name == name {
+			return *session, true
 		}
 	}
 	return sessions.Session{}, false

@@ -1,4 +1,4 @@
-// Package cause holds the ways of finding what went wrong: bisect, probe,
+// Package cause holds the ways of finding what went wrong: why, bisect, probe,
 // blame, search and rerun. Each lists what it finds, and leads to the timeline.
 package cause
 
@@ -21,7 +21,7 @@ type Tools struct {
 	// Open puts a screen on top of the others.
 	Open func(app.Screen)
 
-	check, text string
+	check, harness, text string
 }
 
 // Actions returns the keys that start an inquiry from a screen.
@@ -38,6 +38,7 @@ func (t *Tools) Actions(from app.Screen) []ui.Action {
 	transcript := "A transcript has no snapshots to check: " + keys.Rerun.String() + " reruns it in a sandbox"
 	return append(actions,
 		on(keys.Bisect, func() { t.askBisect(at) }).Unless(!at.Step.HasFiles, transcript).Unless(at.Step.Number == 0, "Select a later step, where the check fails"),
+		on(keys.Why, func() { t.askWhy(at.Session) }).Unless(!at.Step.HasFiles, transcript).Unless(t.Env.Client == nil, "These sessions are open for looking only"),
 		on(keys.Probe, func() { t.askProbe(at.Session) }).Unless(!at.Step.HasFiles, transcript),
 		on(keys.Blame, func() { t.askBlame(at, file) }),
 		on(keys.Rerun, func() { t.askRerun(at) }).Unless(at.Session.Steps == 0, "This session has no steps to run"),

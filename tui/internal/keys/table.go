@@ -78,8 +78,9 @@ var (
 // InterruptStep acts on the selected step's session.
 var InterruptStep = bind(travel, "X", "interrupt", "Interrupt the step that the session is running, whoever started it")
 
-// Bisect, probe, blame, search and rerun, and the lists of what they find.
+// Why, bisect, probe, blame, search and rerun, and the lists of what they find.
 var (
+	Why       = bind(cause, "Q", "", "Why: let the agent try again from several steps, to find the one that doomed it")
 	Bisect    = bind(cause, "B", "bisect", "Bisect: find the first step at which a command fails")
 	Probe     = bind(cause, "P", "", "Probe: show where a command passes and fails")
 	Blame     = bind(cause, "A", "", "Blame: show the step that wrote each line of the file")

@@ -72,7 +72,7 @@ func New(env *app.Env) *Screen {
 // the step takes the room that it needs and the file gets the rest.
 func (s *Screen) arrange(area image.Rectangle) []ui.Slot {
 	height, focus := area.Dy(), s.frame.Focused()
-	left, right := ui.Columns(area, min(max(area.Dx()*2/5, 37), area.Dx()/2, 84))
+	left, right := ui.Columns(area, min(max(area.Dx()*2/5, 37)+s.steps.chartWidth(area.Dx()/2), area.Dx()/2, 84))
 	filesHeight := max(height/3, 5)
 	if focus == s.files {
 		filesHeight = height / 2

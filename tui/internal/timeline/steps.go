@@ -8,6 +8,7 @@ import (
 
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/why"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/tui/internal/app"
 	"github.com/stepwind/stepwind/tui/internal/debugger"
@@ -34,6 +35,8 @@ type stepsPane struct {
 	// folded sums up the turns that are shown as one line, by their last step's ID.
 	folded ui.Cache[turnKey, turnWork]
 	digits int
+	// chart has the pass rates that the trunk's samples show, by the ID of the step that they start from.
+	chart map[string]why.Point
 }
 
 func (p *stepsPane) current() row { return p.rows[p.Cursor()] }
@@ -57,7 +60,7 @@ func (p *stepsPane) last(l *lane) int {
 // plant draws the graph around a session.
 func (p *stepsPane) plant(trunk sessions.Session) {
 	p.lanes = family(p.env.Catalog, trunk)
-	p.trunk = p.lanes[trunk.ID]
+	p.trunk, p.chart = p.lanes[trunk.ID], why.Chart(p.env.Catalog.Samples, trunk.ID)
 	beside, highest := -p.trunk.own(), 0
 	for _, l := range p.lanes {
 		beside, highest = beside+l.own(), max(highest, p.last(l))
@@ -115,6 +118,9 @@ func (p *stepsPane) fold(l *lane, open bool) {
 func (p *stepsPane) Draw(width, height int, focused bool) ui.Box {
 	t := p.env.Theme
 	box := ui.Box{Title: "Timeline", Note: app.Badge(t, p.trunk.Session), Foot: ui.Join("  ", p.watch.summary(p.Screen), p.search.summary(p.Screen))}
+	if len(p.chart) > 0 {
+		box.Title = "Timeline and pass rate"
+	}
 	p.Fill(&box, t, width, height, focused, func(i, width int) string {
 		r := p.rows[i]
 		draw := p.stepRow
@@ -123,8 +129,9 @@ func (p *stepsPane) Draw(width, height int, focused bool) ui.Box {
 		} else if r.turn.exists() {
 			draw = p.turnRow
 		}
-		left, right := draw(r, width)
-		return ui.Spread(t.Muted.Paint(r.rails)+left, right, width)
+		own := max(width-p.chartWidth(width), 0)
+		left, right := draw(r, own)
+		return ui.Spread(t.Muted.Paint(r.rails)+left, right, own) + p.chartRow(r, width)
 	})
 	return box
 }

@@ -54,3 +54,8 @@ func TestSignFlipAgreesWithTryingEverySign(t *testing.T) {
 		assert.InDelta(t, extreme/256, SignFlip(differences), 1e-9)
 	}
 }
+
+func TestFisher(t *testing.T) {
+	got := []float64{Fisher(4, 4, 0, 4), Fisher(3, 4, 1, 4), Fisher(0, 4, 4, 4), Fisher(0, 0, 0, 0)}
+	assert.InDeltaSlice(t, []float64{1.0 / 70, 17.0 / 70, 1, 1}, got, 1e-9)
+}

@@ -72,3 +72,21 @@ func gcd(a, b int) int {
 	}
 	return a
 }
+
+// Fisher returns the chance that, of two groups with one and the same rate, the first
+// gets as many of all the passes as it did or more. That is Fisher's exact test, on one side.
+func Fisher(passes, runs, otherPasses, otherRuns int) (chance float64) {
+	all := passes + otherPasses
+	for own := passes; own <= min(runs, all); own++ {
+		chance += math.Exp(logChoose(runs, own) + logChoose(otherRuns, all-own) - logChoose(runs+otherRuns, all))
+	}
+	return min(chance, 1)
+}
+
+func logChoose(n, k int) float64 {
+	logFactorial := func(n int) float64 {
+		value, _ := math.Lgamma(float64(n + 1))
+		return value
+	}
+	return logFactorial(n) - logFactorial(k) - logFactorial(n-k)
+}
