@@ -66,7 +66,7 @@ func TestRestoreAfterTheDaemonIsKilled(t *testing.T) {
 	d.Run("data", "python", "for row in rows: row['b'] = 'x'")
 	written := d.Run("data", "python", "_ = open('/output/result.csv', 'w').write(str(rows))")
 	require.Equal(t, []jsonview.File{{Path: "/data/input.csv"}}, read.Trace.FilesRead)
-	require.Equal(t, []jsonview.File{{Path: "/output/result.csv", Size: new(int64(44))}}, written.Trace.FilesCreated)
+	require.Equal(t, []jsonview.File{{Path: "/output/result.csv", Size: new(int64(44)), PID: written.Trace.FilesCreated[0].PID, Program: "python3"}}, written.Trace.FilesCreated)
 	needPython(t, d, "data") // a fork waits for the last snapshot
 	d.Kill()
 

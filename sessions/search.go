@@ -23,6 +23,8 @@ const (
 	FieldReasoning Field = "reasoning"
 	FieldPath      Field = "path"
 	FieldChange    Field = "change"
+	// FieldProcess is the arguments of the processes that a step started.
+	FieldProcess Field = "process"
 )
 
 // MaxPhrase bounds one phrase of a query, in bytes.
@@ -50,8 +52,8 @@ func (q Query) Check() error {
 		return Errorf(ErrInvalid, "the text to search for is over the limit of %d bytes", MaxPhrase)
 	}
 	for _, field := range q.Fields {
-		if !slices.Contains([]Field{FieldCommand, FieldOutput, FieldPrompt, FieldReasoning, FieldPath, FieldChange}, field) {
-			return Errorf(ErrInvalid, "a step has no field %q: choose from command, output, prompt, reasoning, path and change", field)
+		if !slices.Contains([]Field{FieldCommand, FieldOutput, FieldPrompt, FieldReasoning, FieldPath, FieldChange, FieldProcess}, field) {
+			return Errorf(ErrInvalid, "a step has no field %q: choose from command, output, prompt, reasoning, path, change and process", field)
 		}
 	}
 	return nil

@@ -50,6 +50,8 @@ type ResumePoint struct {
 	Read []string `cbor:"Read,omitzero"`
 	// Requests lists what it has asked of the network.
 	Requests []Request `cbor:"Requests,omitzero"`
+	// Commands lists the processes that it has started.
+	Commands []Command `cbor:"Commands,omitzero"`
 	// Breaches and Notices are what the next step must tell of the time before the machine stopped.
 	Breaches []Breach `cbor:"Breaches,omitzero"`
 	Notices  []string `cbor:"Notices,omitzero"`

@@ -26,6 +26,13 @@ type Trace struct {
 	Started Running `cbor:"Started,omitzero"`
 	Ended   Running `cbor:"Ended,omitzero"`
 
+	// Commands are the processes that started, if HasCommands says that they were followed. CommandsOmitted counts those past the bound on their number.
+	Commands        []Command `cbor:"Commands,omitzero"`
+	CommandsOmitted int       `cbor:"CommandsOmitted,omitzero"`
+	HasCommands     bool      `cbor:"HasCommands,omitzero"`
+	// WritersUnknown counts the Files that have no PID though processes were followed.
+	WritersUnknown int `cbor:"WritersUnknown,omitzero"`
+
 	// Requests are in the order they were made. RequestsOmitted counts those past the bound on their number.
 	Requests        []Request `cbor:"Requests,omitzero"`
 	RequestsOmitted int       `cbor:"RequestsOmitted,omitzero"`
@@ -66,6 +73,9 @@ type FileChange struct {
 	Replaced *tree.File `cbor:"Replaced,omitzero"`
 	// Excerpt is set if Before and After hold only the part of the file that a transcript shows.
 	Excerpt bool `cbor:"Excerpt,omitzero"`
+	// PID and Program are those of the process that made the change, if one is known to have.
+	PID     int    `cbor:"PID,omitzero"`
+	Program string `cbor:"Program,omitzero"`
 }
 
 // Op classifies the change.

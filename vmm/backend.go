@@ -102,6 +102,9 @@ type Spec struct {
 	// Patches lets captures send entries that have a Base.
 	Patches bool
 
+	// NoProcessTree boots a machine that follows no processes, to measure what that costs.
+	NoProcessTree bool
+
 	// Paused has Restore leave the machine stopped, until its Resume.
 	Paused bool
 

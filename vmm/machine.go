@@ -7,6 +7,7 @@ import (
 
 	"github.com/stepwind/stepwind/vmm/guest"
 	"github.com/stepwind/stepwind/vmm/layer"
+	"github.com/stepwind/stepwind/vmm/proctree"
 )
 
 // Machine is one running sandbox.
@@ -45,6 +46,10 @@ type Activity struct {
 	State guest.State
 	// Read lists the files read since the last capture, outside system directories.
 	Read []string
+	// Commands has the processes that started since the last capture. It is nil if the machine does not follow them.
+	Commands *proctree.Tree
+	// Writers has the process that changed each path, where that is known.
+	Writers map[string]proctree.Writer
 	// Notices say where the capture was less exact or less quick than usual.
 	Notices []string
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -40,7 +41,7 @@ workspace as it was copied in, and a dash marks a line that no recorded step wro
 
 func (p *page) blame(blamed jsonview.Blame) {
 	const commandWidth = 28
-	rows, commands := p.headings("STEP", "COMMAND", "LINE", ""), map[int]string{}
+	rows, commands := p.headings("STEP", "COMMAND", "PROGRAM", "LINE", ""), map[int]string{}
 	for _, step := range blamed.Steps {
 		commands[step.Step] = termtext.Fit(termtext.Line(cmp.Or(diffview.OneLine(exact(step.Command, step.CommandBase64)), "(start)")), commandWidth)
 	}
@@ -53,7 +54,10 @@ func (p *page) blame(blamed jsonview.Blame) {
 			}
 		}
 		text := termtext.Line(strings.ReplaceAll(exact(line.Text, line.TextBase64), "\t", "    "))
-		rows = append(rows, []string{step, p.paint(dim, command), p.paint(dim, fmt.Sprintf("%4d", line.Line)), text})
+		rows = append(rows, []string{step, p.paint(dim, command), termtext.Fit(termtext.Line(line.Program), commandWidth/2), p.paint(dim, fmt.Sprintf("%4d", line.Line)), text})
+	}
+	if !slices.ContainsFunc(blamed.Lines, func(line jsonview.BlameLine) bool { return line.Program != "" }) {
+		rows[0][2] = "" // a column with nothing in it takes no room
 	}
 	p.width = 0 // a file's lines are never cut
 	p.table(rows)

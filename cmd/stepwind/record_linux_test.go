@@ -31,8 +31,10 @@ func TestRecordLookAndGoBack(t *testing.T) {
 	require.Subset(t, log.Steps[0], object{"step": 1.0, "kind": "exec", "lang": "sh", "exit_code": 3.0, "timed_out": false, "truncated": false, "stderr": "oops\n"})
 	require.Subset(t, log.Steps[0]["trace"], object{
 		"source": "host", "files_created": []any{}, "bytes_written": 6.0, "files_read": []any{object{"path": "/workspace/in.txt"}},
-		"files_modified": []any{object{"path": "/workspace/in.txt", "old_size": 5.0, "new_size": 6.0}},
 	})
+	modified := log.Steps[0]["trace"].(object)["files_modified"].([]any)
+	require.Len(t, modified, 1)
+	require.Subset(t, modified[0], object{"path": "/workspace/in.txt", "old_size": 5.0, "new_size": 6.0})
 	require.Subset(t, log.Steps[2], object{"kind": "write", "command": "put /data/in.txt"})
 	require.Contains(t, c.ok("log", "fix", "--trace"), "~ /workspace/in.txt (read)")
 

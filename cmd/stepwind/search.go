@@ -20,7 +20,7 @@ func (a *app) searchCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "search TEXT...",
 		Short: "Find text in the steps of all sessions",
-		Long: `Find the steps whose command, output, prompt, reasoning, paths or changed lines hold TEXT.
+		Long: `Find the steps whose command, output, prompt, reasoning, paths, changed lines or processes' arguments hold TEXT.
 It matches anywhere, even inside a word, and in either case. No character is special.
 With several arguments, a step must hold them all.`,
 		Example: `  stepwind search 'No such file'
@@ -49,7 +49,7 @@ With several arguments, a step must hold them all.`,
 		}),
 	}
 	command.Flags().StringVar(&session, "session", "", "search only the steps up to this `REF`")
-	command.Flags().StringSliceVar(&fields, "in", nil, "search only these `FIELDS`: command, output, prompt, reasoning, path, change")
+	command.Flags().StringSliceVar(&fields, "in", nil, "search only these `FIELDS`: command, output, prompt, reasoning, path, change, process")
 	command.Flags().IntVar(&query.Limit, "limit", 50, "show the newest `N` steps; 0 for all")
 	return command
 }

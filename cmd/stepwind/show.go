@@ -18,10 +18,12 @@ import (
 
 func (a *app) showCommand() *cobra.Command {
 	var paging jsonview.Page
+	var processes bool
 	command := &cobra.Command{
 		Use:   "show REF",
 		Short: "Show a step: its command, output and trace",
 		Example: `  stepwind show fix@4
+  stepwind show fix@4 --processes
   stepwind show fix --json | jq -r .stdout
   stepwind show fix@3 --offset 1000 --limit 500`,
 		Args:              takes("REF"),
@@ -45,23 +47,30 @@ func (a *app) showCommand() *cobra.Command {
 			for _, session := range called[at.Step.Number] {
 				view.SubAgents = append(view.SubAgents, session.Name)
 			}
-			if err := a.print(view, func(p *page) { p.step(at, view) }); err != nil || a.json || at.Step.HasFiles {
+			if err := a.print(view, func(p *page) { p.step(at, view) }); err != nil || a.json {
 				return err
 			}
-			return a.printEdits(command.Context(), reader, at.Step)
+			trace, err := at.Step.LoadTrace(reader)
+			switch {
+			case err != nil:
+				return err
+			case processes && !trace.HasCommands:
+				a.sayf("the processes of %s were not recorded", at)
+			}
+			if !at.Step.HasFiles {
+				return a.printEdits(command.Context(), reader, trace)
+			}
+			return a.printText(func(p *page) { p.processes(trace, at.String(), processes) })
 		},
 	}
+	command.Flags().BoolVar(&processes, "processes", false, "unfold the whole tree of the step's processes")
 	command.Flags().IntVar(&paging.Offset, "offset", 0, "skip this many entries of each file list")
 	command.Flags().IntVar(&paging.Limit, "limit", jsonview.DefaultLimit, "show at most this many entries of each file list")
 	return command
 }
 
 // printEdits shows an imported step's changes, which `diff` and `patch` cannot, as it has no file tree.
-func (a *app) printEdits(ctx context.Context, reader sessions.Reader, step sessions.Step) error {
-	trace, err := step.LoadTrace(reader)
-	if err != nil {
-		return err
-	}
+func (a *app) printEdits(ctx context.Context, reader sessions.Reader, trace sessions.Trace) error {
 	for _, change := range trace.Files {
 		diff, err := textdiff.CompareFiles(ctx, reader, change.Before, change.After)
 		if err != nil {

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"strings"
 
+	"github.com/stepwind/stepwind/diffview/processview"
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
@@ -32,7 +34,7 @@ func (p *page) trace(indent string, trace jsonview.Trace, ref string) {
 			if file.From != "" {
 				name = termtext.Line(exact(file.From, file.FromBase64)) + " -> " + name
 			}
-			p.linef("%s%s %s %s", indent, p.paint(opStyles[op], opSigns[op]), name, p.paint(dim, "("+describeFile(file)+version(file.Path)+")"))
+			p.linef("%s%s %s %s", indent, p.paint(opStyles[op], opSigns[op]), name, p.paint(dim, strings.TrimSpace("("+describeFile(file)+version(file.Path)+") "+processview.Writer(file.PID, file.Program))))
 		}
 	}
 	for _, file := range trace.FilesRead {
@@ -41,6 +43,9 @@ func (p *page) trace(indent string, trace jsonview.Trace, ref string) {
 	if len(trace.Shared) == 1 && len(versions) == 1 { // it was listed, missing, or left as it was
 		name := trace.Shared[0].Path
 		p.linef("%s%s", indent, p.paint(dim, "~ "+termtext.Line(name)+" (seen"+version(name)+")"))
+	}
+	if trace.WritersUnknown > 0 {
+		p.linef("%s%s", indent, p.paint(dim, "… the writer of "+termtext.Count(trace.WritersUnknown, "file")+" is not known"))
 	}
 	if trace.Housekeeping > 0 {
 		p.linef("%s%s", indent, p.paint(dim, "… and "+termtext.Count(trace.Housekeeping, "housekeeping file")+" of the agent"))
@@ -51,12 +56,37 @@ func (p *page) trace(indent string, trace jsonview.Trace, ref string) {
 	if trace.RequestsOmitted > 0 {
 		p.linef("%s… and %s that were not recorded", indent, termtext.Count(trace.RequestsOmitted, "more request"))
 	}
-	if totals := trace.Totals; trace.NextOffset > 0 {
+	if totals := trace.Totals; trace.NextOffset > 0 && max(totals.Created, totals.Modified, totals.Deleted, totals.Renamed, totals.Read, totals.Requests) > trace.NextOffset {
 		p.linef("%s… of %d created, %d modified, %d deleted, %d renamed, %d read and %d requests; more with `stepwind show %s --offset %d`",
 			indent, totals.Created, totals.Modified, totals.Deleted, totals.Renamed, totals.Read, totals.Requests, ref, trace.NextOffset)
 	}
 	p.running(indent+p.paint(green, "+"), trace.ProcessesStarted, trace.PortsOpened)
 	p.running(indent+p.paint(red, "-"), trace.ProcessesEnded, trace.PortsClosed)
+}
+
+// processes draws a step's process tree, folded unless all of it is asked for.
+func (p *page) processes(trace sessions.Trace, ref string, all bool) {
+	rows, folded := processview.Rows(trace, all)
+	if len(rows) == 0 {
+		return
+	}
+	p.linef("\n%s", p.paint(bold, "processes"))
+	for _, row := range rows {
+		command, ink := row.Command, dim
+		if !all {
+			command = termtext.Fit(command, max(cmp.Or(p.width, 160)-termtext.Width(row.Rails+row.Remark)-4, 20))
+		}
+		if command != "" {
+			command += "  "
+		}
+		if row.Failed {
+			ink = red
+		}
+		p.linef("  %s%s%s", p.paint(dim, row.Rails), command, p.paint(ink, row.Remark))
+	}
+	if folded {
+		p.linef("  %s", p.paint(dim, "all of them with `stepwind show "+ref+" --processes`"))
+	}
 }
 
 func (p *page) request(indent string, request sessions.Request) {

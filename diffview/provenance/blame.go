@@ -28,6 +28,9 @@ type Line struct {
 	Step *sessions.Step
 	// Path is the name that the file had when Step wrote the line.
 	Path string
+	// PID and Program are those of the last process to write the file in that step, if it is known.
+	PID     int
+	Program string
 }
 
 // Blame finds the step that wrote each line of a file, as the file was at a step.
@@ -62,10 +65,10 @@ func Blame(ctx context.Context, r sessions.Reader, at sessions.Position, name st
 			break
 		}
 		// Between two edits that a transcript shows, a command may have changed the file.
-		if err := b.goBack(change.After, nil, ""); err != nil {
+		if err := b.goBack(change.After, Line{}); err != nil {
 			return Blamed{}, err
 		}
-		if err := b.goBack(change.Before, &touch.Step, name); err != nil {
+		if err := b.goBack(change.Before, Line{Step: &touch.Step, Path: name, PID: change.PID, Program: change.Program}); err != nil {
 			return Blamed{}, err
 		}
 		if len(b.open) == 0 {
@@ -161,8 +164,8 @@ func (b *blamer) read(file tree.File) (lines []string, isText bool, err error) {
 	return lines, true, nil
 }
 
-// goBack moves to an earlier version, and lays the lines that it lacks to a step.
-func (b *blamer) goBack(earlier tree.File, step *sessions.Step, name string) error {
+// goBack moves to an earlier version, and lays the lines that it lacks to an author, which has no Text.
+func (b *blamer) goBack(earlier tree.File, author Line) error {
 	if earlier.SameContent(b.version) {
 		return nil
 	}
@@ -179,7 +182,8 @@ func (b *blamer) goBack(earlier tree.File, step *sessions.Step, name string) err
 		if index, isOpen := b.open[line.B]; isOpen && line.Op == textdiff.Equal {
 			open[line.A] = index
 		} else if isOpen {
-			b.Lines[index].Step, b.Lines[index].Path = step, name
+			author.Text = b.Lines[index].Text
+			b.Lines[index] = author
 		}
 	}
 	b.version, b.text, b.open = earlier, text, open

@@ -14,7 +14,7 @@ func (b Blamed) JSON() jsonview.Blame {
 	writers := map[int]*sessions.Step{}
 	for i, line := range b.Lines {
 		v := &view.Lines[i]
-		v.Line = i + 1
+		v.Line, v.PID, v.Program = i+1, line.PID, line.Program
 		v.Text, v.TextBase64 = jsonview.Text(line.Text)
 		if line.Step != nil {
 			v.Step, writers[line.Step.Number] = &line.Step.Number, line.Step

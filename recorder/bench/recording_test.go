@@ -14,6 +14,7 @@ import (
 	"github.com/stepwind/stepwind/vmm"
 	"github.com/stepwind/stepwind/vmm/firecracker"
 	"github.com/stepwind/stepwind/vmm/gvisor"
+	"github.com/stepwind/stepwind/vmm/image"
 	"github.com/stepwind/stepwind/vmm/qemu"
 	"github.com/stepwind/stepwind/vmm/vmmtest"
 )
@@ -41,11 +42,13 @@ func benchmarkBackend(b *testing.B, backend vmm.Backend, emulated bool) {
 	b.Run("steps", func(b *testing.B) { benchmarkSteps(b, backend, load(b)) })
 	b.Run("workload", func(b *testing.B) { benchmarkWorkload(b, backend, load(b)) })
 	if emulated {
+		b.Run("processes", func(b *testing.B) { benchmarkProcesses(b, backend, vmmtest.SmallImage(b), 1, 1000) })
 		return
 	}
 	b.Run("restore", func(b *testing.B) { benchmarkRestore(b, backend) })
 	b.Run("project", func(b *testing.B) { benchmarkProject(b, backend) })
 	b.Run("large", func(b *testing.B) { benchmarkLargeFile(b, backend) })
+	b.Run("processes", func(b *testing.B) { benchmarkProcesses(b, backend, image.Host, 2, 10_000) })
 	b.Run("depth", func(b *testing.B) { benchmarkDepth(b, backend) })
 	b.Run("agent", func(b *testing.B) { benchmarkAgents(b, backend) })
 }

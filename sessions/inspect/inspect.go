@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/blob"
@@ -95,7 +96,7 @@ func (r *report) record(record *sessions.Record, trace sessions.Trace) {
 	r.blob(sessions.Finding{In: "the submitted diff"}, record.Call.SubmittedBlob())
 	var written, others []string
 	for _, change := range trace.Files {
-		if others = append(others, change.From, change.Before.Target); change.After.Exists() {
+		if others = append(others, change.From, change.Before.Target, change.Program); change.After.Exists() {
 			written = append(written, change.Path, change.After.Target)
 		} else {
 			others = append(others, change.Path)
@@ -114,11 +115,27 @@ func (r *report) record(record *sessions.Record, trace sessions.Trace) {
 	r.encoded("process", commands(trace.Started), record.Trace)
 	r.encoded("", commands(trace.Ended), record.Trace)
 	r.encoded("", commands(running), record.Running)
+	r.arguments(record, trace)
 	var requests []string
 	for _, request := range trace.Requests {
 		requests = append(requests, request.Host+request.Path)
 	}
 	r.encoded("request", requests, record.Trace)
+}
+
+// arguments masks what is in the arguments of a step's processes, and flags it unless the step's command already shows it.
+func (r *report) arguments(record *sessions.Record, trace sessions.Trace) {
+	var typed, others []string
+	for _, line := range trace.CommandLines() {
+		matches := r.scanner.Matcher.Find([]byte(line))
+		if slices.ContainsFunc(matches, func(m secret.Match) bool { return !strings.Contains(record.Command, line[m.Start:m.End]) }) {
+			others = append(others, line)
+		} else if len(matches) > 0 {
+			typed = append(typed, line)
+		}
+	}
+	r.encoded("", typed, record.Trace)
+	r.encoded("process", others, record.Trace)
 }
 
 func (r *report) texts(texts []sessions.Text) {

@@ -19,6 +19,9 @@ type BlameLine struct {
 	TextBase64 []byte `json:"text_base64,omitempty"`
 	// From is the name that the file had then, if it was another.
 	From string `json:"from,omitempty"`
+	// PID and Program are those of the last process to write the file in that step, if it is known.
+	PID     int    `json:"pid,omitempty"`
+	Program string `json:"program,omitempty"`
 }
 
 // History is the steps that touched a file or a directory, the earliest first.

@@ -30,6 +30,13 @@ type Trace struct {
 	Totals     *Totals `json:"totals,omitempty"`
 	NextOffset int     `json:"next_offset,omitempty"`
 
+	// Commands has the processes that started. It says nothing unless CommandsRecorded is set, which for a transcript or an older recording it is not.
+	Commands         []Command `json:"commands"`
+	CommandsRecorded bool      `json:"commands_recorded"`
+	CommandsOmitted  int       `json:"commands_omitted,omitempty"`
+	// WritersUnknown counts the changed files that have no pid because the backend could not tell.
+	WritersUnknown int `json:"writers_unknown,omitempty"`
+
 	ProcessesStarted []Process `json:"processes_started"`
 	ProcessesEnded   []Process `json:"processes_ended"`
 	PortsOpened      []Port    `json:"ports_opened"`
@@ -63,6 +70,8 @@ type Totals struct {
 	Renamed  int `json:"files_renamed"`
 	Read     int `json:"files_read"`
 	Requests int `json:"requests,omitempty"`
+	// Commands includes those that were omitted.
+	Commands int `json:"commands,omitempty"`
 }
 
 // File is one entry of a file list. An old_ key appears where the value changed.
@@ -87,6 +96,9 @@ type File struct {
 	OldTarget    string `json:"old_target,omitempty"`
 	// Excerpt is set if the sizes are those of the part that a transcript shows.
 	Excerpt bool `json:"excerpt,omitempty"`
+	// PID and Program are those of the process that made the change, if that is known.
+	PID     int    `json:"pid,omitempty"`
+	Program string `json:"program,omitempty"`
 }
 
 // Process is the JSON form of a process.
@@ -149,10 +161,16 @@ func TraceOf(trace sessions.Trace, page Page) Trace {
 			view.Requests = append(view.Requests, Request(request))
 		}
 	}
+	view.Commands, view.CommandsRecorded, view.CommandsOmitted, view.WritersUnknown = []Command{}, trace.HasCommands, trace.CommandsOmitted, trace.WritersUnknown
+	for i, command := range trace.Commands {
+		if onPage(i) {
+			view.Commands = append(view.Commands, newCommand(command))
+		}
+	}
 
-	longest := max(seen[0], seen[1], seen[2], seen[3], len(trace.Read), len(trace.Requests))
-	if page.Offset > 0 || longest > limit {
-		view.Totals = &Totals{seen[0], seen[1], seen[2], seen[3], len(trace.Read), len(trace.Requests)}
+	longest := max(seen[0], seen[1], seen[2], seen[3], len(trace.Read), len(trace.Requests), len(trace.Commands))
+	if page.Offset > 0 || longest > limit || trace.CommandsOmitted > 0 {
+		view.Totals = &Totals{seen[0], seen[1], seen[2], seen[3], len(trace.Read), len(trace.Requests), len(trace.Commands) + trace.CommandsOmitted}
 	}
 	if longest-page.Offset > limit {
 		view.NextOffset = page.Offset + limit
@@ -167,7 +185,7 @@ func NewFile(change sessions.FileChange) File {
 	if !after.Exists() {
 		subject = before
 	}
-	file := File{Excerpt: change.Excerpt}
+	file := File{Excerpt: change.Excerpt, PID: change.PID, Program: change.Program}
 	file.Path, file.PathBase64 = Text(change.Path)
 	file.From, file.FromBase64 = Text(change.From)
 	file.Target, file.TargetBase64 = Text(subject.Target)

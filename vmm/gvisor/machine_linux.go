@@ -53,7 +53,7 @@ func launch(ctx context.Context, spec vmm.Spec, files layer.Source, parts vmm.Pa
 func (m *machine) start(ctx context.Context, spec vmm.Spec, files layer.Source, parts vmm.PartSource) error {
 	err := m.call(ctx, control.OpPrepare, control.Config{
 		Mounts: spec.Image.Mounts, Hidden: spec.Image.Hidden, Guest: spec.Tools[vmm.ToolGuest], Dir: spec.Dir,
-		CPUs: spec.CPUs, Memory: spec.Memory, Disk: spec.Disk, Processes: spec.Processes,
+		CPUs: spec.CPUs, Memory: spec.Memory, Disk: spec.Disk, Processes: spec.Processes, NoProcessTree: spec.NoProcessTree,
 	}, nil)
 	if err != nil {
 		return err
@@ -139,7 +139,7 @@ func (m *machine) Capture(ctx context.Context, changes layer.Sink) (vmm.Activity
 	if err == nil {
 		err = m.addBreaches(ctx, &state)
 	}
-	return vmm.Activity{State: state, Read: report.Read, Notices: report.Notices}, err
+	return vmm.Activity{State: state, Read: report.Read, Commands: report.Processes, Writers: report.Writers, Notices: report.Notices}, err
 }
 
 func (m *machine) captureLayer(ctx context.Context, changes layer.Sink) (layer.Report, error) {

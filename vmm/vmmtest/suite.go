@@ -30,7 +30,7 @@ func (s Suite) Run(t *testing.T) {
 	for _, group := range []struct {
 		name   string
 		trials map[string]func(*testing.T, *Box)
-	}{{"shell", shellTrials}, {"output", outputTrials}, {"interpreters", interpreterTrials}, {"trace", traceTrials}, {"restore", restoreTrials}, {"identity", identityTrials}, {"isolation", isolationTrials}} {
+	}{{"shell", shellTrials}, {"output", outputTrials}, {"interpreters", interpreterTrials}, {"trace", traceTrials}, {"processes", processTrials}, {"restore", restoreTrials}, {"identity", identityTrials}, {"isolation", isolationTrials}} {
 		for _, name := range sortedKeys(group.trials) {
 			t.Run(group.name+"/"+name, func(t *testing.T) { group.trials[name](t, booted.Restore(t)) })
 		}

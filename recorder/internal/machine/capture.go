@@ -14,6 +14,7 @@ import (
 	"github.com/stepwind/stepwind/sessions/tree"
 	"github.com/stepwind/stepwind/vmm"
 	"github.com/stepwind/stepwind/vmm/guest"
+	"github.com/stepwind/stepwind/vmm/proctree"
 )
 
 // Capture is what a machine has done since its last capture. Its text is redacted, but not its files' names or contents.
@@ -22,6 +23,11 @@ type Capture struct {
 	sessions.ResumePoint
 	// RequestsOmitted counts the requests that were too many to list.
 	RequestsOmitted int
+	// HasCommands is set if the machine follows processes, and CommandsOmitted counts those that were too many to list.
+	HasCommands     bool
+	CommandsOmitted int
+	// Writers is for NameWriters.
+	Writers map[string]proctree.Writer
 	// Moved maps a file's new path to its old one.
 	Moved   map[string]string
 	Running sessions.Running
@@ -69,6 +75,7 @@ func (m *Machine) report(activity vmm.Activity) Capture {
 	c := Capture{Open: activity.State.Open}
 	c.Read = m.redact(slices.Compact(slices.Sorted(slices.Values(slices.Concat(m.unreported.Read, activity.Read)))))
 	c.Notices = m.redact(slices.Concat(m.unreported.Notices, activity.Notices))
+	m.reportCommands(&c, activity)
 	c.Breaches, m.unreported = m.unreported.Breaches, sessions.ResumePoint{}
 	for _, breach := range activity.State.Breaches {
 		c.Breaches = append(c.Breaches, sessions.Breach{Limit: breach.Limit, Killed: m.Secrets.Redact(breach.Killed)})

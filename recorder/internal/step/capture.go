@@ -93,6 +93,10 @@ func (a *Attempt) describe(batch *store.Batch, c machine.Capture) (err error) {
 	if trace.Files, err = sessions.Changes(batch, a.parent.Tree, c.Tree, c.Moved); err != nil {
 		return err
 	}
+	if a.Machine != nil {
+		trace.Commands, trace.CommandsOmitted, trace.HasCommands = c.Commands, c.CommandsOmitted, c.HasCommands
+		trace.WritersUnknown = len(slices.DeleteFunc(a.Machine.NameWriters(c, trace.Files), a.session.Config.IsHousekeeping))
+	}
 	before, err := a.parent.LoadRunning(batch)
 	if err != nil {
 		return err

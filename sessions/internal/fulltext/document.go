@@ -52,8 +52,9 @@ func Load(objects object.Getter, step sessions.Record, only []sessions.Field) (*
 	d.add(passage{field: sessions.FieldPrompt, text: step.Agent.Prompt})
 	d.add(passage{field: sessions.FieldReasoning, text: step.Agent.Reasoning})
 	d.add(passage{field: sessions.FieldReasoning, text: step.Agent.Reply})
-	if step.Counts.Changed() > 0 && (wanted(sessions.FieldPath) || wanted(sessions.FieldChange)) {
+	if step.Counts.Changed() > 0 && (wanted(sessions.FieldPath) || wanted(sessions.FieldChange)) || step.HasFiles && wanted(sessions.FieldProcess) {
 		trace, traceErr := step.LoadTrace(objects)
+		d.addProcesses(trace, step.Command, wanted(sessions.FieldCommand))
 		d.addPaths(trace.Files)
 		if err = errors.Join(err, traceErr); wanted(sessions.FieldChange) {
 			err = errors.Join(err, d.addChanges(objects, trace.Files))
@@ -82,6 +83,17 @@ func (d *Document) addStream(objects object.Getter, data blob.Blob) error {
 		d.add(passage{field: sessions.FieldOutput, text: string(text)})
 	}
 	return nil
+}
+
+// addProcesses leaves out those that the command spells out, if that is searched too.
+func (d *Document) addProcesses(trace sessions.Trace, command string, searched bool) {
+	const longest = 64 << 10 // beyond it, comparing each process with the command would be slow
+	lines, unquote := trace.CommandLines(), strings.NewReplacer(`'`, "", `"`, "")
+	if searched && len(command) <= longest {
+		command = unquote.Replace(command)
+		lines = slices.DeleteFunc(lines, func(line string) bool { return strings.Contains(command, unquote.Replace(line)) })
+	}
+	d.add(passage{field: sessions.FieldProcess, text: strings.Join(lines, "\n")})
 }
 
 func (d *Document) addPaths(changes []sessions.FileChange) {

@@ -58,7 +58,9 @@ func blameRow(t *ui.Theme, at sessions.Position, lines []provenance.Line, i, wid
 			ink = t.Warn
 		}
 		if i == 0 || lines[i-1].Step != line.Step {
-			command = app.Command(t, line.Step.Record)
+			if command = app.Command(t, line.Step.Record); line.Program != "" {
+				command = t.Accent.Paint(termtext.Line(line.Program)) + t.Muted.Paint(" in ") + command
+			}
 		}
 	}
 	return ink.Paint(ui.Right(step, len(strconv.Itoa(at.Step.Number)))) + " " + termtext.Pad(command, min(width/4, 32)) + " " +

@@ -48,6 +48,7 @@ var (
 	NextChange      = bind(time, "}", "", "Next step that changed files")
 	NextTag         = bind(time, "t", "", "Next step with a tag or a note")
 	PreviousTag     = bind(time, "T", "", "Previous step with a tag or a note")
+	Processes       = bind(time, "O", "", "Unfold or fold the tree of each step's processes")
 	Watch           = bind(time, "w", "watch", "Watch a path: the selected one, or one that you type")
 	PreviousWatched = bind(time, "<", "watched", "Previous change to the watched path")
 	NextWatched     = bind(time, ">", "watched", "Next change to the watched path")

@@ -6,16 +6,21 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/stepwind/stepwind/diffview/processview"
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/diffview/testrun"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/tui/internal/app"
+	"github.com/stepwind/stepwind/tui/internal/keys"
 	"github.com/stepwind/stepwind/tui/internal/preview"
 	"github.com/stepwind/stepwind/tui/internal/ui"
 )
 
 // maxRequests bounds the network requests that are listed.
 const maxRequests = 500
+
+// foldedCommand is the width that a folded tree gives to the arguments of a process that did not fail.
+const foldedCommand = 60
 
 // details writes what the step pane shows besides the command and its output.
 type details struct {
@@ -24,6 +29,8 @@ type details struct {
 	trace sessions.Trace
 	tests testrun.Result
 	lines ui.Lines
+	// allProcesses unfolds the tree of them.
+	allProcesses bool
 }
 
 func (d *details) field(name string, ink ui.Ink, text string) {
@@ -63,6 +70,7 @@ func (d details) before() ui.Lines {
 // after returns what follows the output.
 func (d details) after() ui.Lines {
 	t, step := d.env.Theme, d.at.Step
+	d.processes()
 	d.running("started", t.Good, d.trace.Started)
 	d.running("ended", t.Bad, d.trace.Ended)
 	d.requests()
@@ -84,6 +92,24 @@ func (d details) after() ui.Lines {
 		return nil
 	}
 	return append(ui.Lines{{}}, d.lines...)
+}
+
+func (d *details) processes() {
+	t, label := d.env.Theme, "ran"
+	rows, folded := processview.Rows(d.trace, d.allProcesses)
+	if folded {
+		rows = append(rows, processview.Row{Remark: keys.Processes.String() + " unfolds all processes"})
+	}
+	for _, row := range rows {
+		command, ink := row.Command, t.Muted
+		if row.Failed {
+			ink = t.Bad
+		} else if !d.allProcesses {
+			command = termtext.Fit(command, foldedCommand)
+		}
+		d.lines = append(d.lines, ui.Line{Gutter: t.Muted.Paint(termtext.Pad(label, 10) + row.Rails), Text: ui.Join("  ", command, ink.Paint(row.Remark)), Flow: ui.Prose})
+		label = ""
+	}
 }
 
 func (d *details) running(verb string, ink ui.Ink, running sessions.Running) {

@@ -205,7 +205,7 @@ func (s *Screen) Actions() []ui.Action {
 		s.Refresh()
 	})
 	return slices.Concat(s.jumps(), s.stepActions(), s.annotate(), debugger.Openers(s.env, s.at.Session), s.watchActions(), s.searchActions(), []ui.Action{
-		follow, ui.On(keys.Browse, s.files.toggle),
+		follow, ui.On(keys.Browse, s.files.toggle), ui.On(keys.Processes, func() { s.step.allProcesses = !s.step.allProcesses }),
 	})
 }
 

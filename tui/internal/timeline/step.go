@@ -29,6 +29,8 @@ type stepPane struct {
 	assembled ui.Memo
 	// onShown, if set, waits for the step under the cursor to have been read.
 	onShown func()
+	// allProcesses unfolds the trees of steps' processes.
+	allProcesses bool
 }
 
 // parts are the pieces of the document that are slow to make. A turn or a held call has only the call.
@@ -126,10 +128,10 @@ func (p *stepPane) whenShown(then func()) {
 func (p *stepPane) assemble() {
 	step := p.at.Step
 	traced := p.files.set.At.Step.ID == step.ID
-	if !p.shown() || !p.assembled.Stale(fmt.Sprint(step.Tags, len(step.Notes), step.Shown != nil, step.Snapshot, traced, p.at.Session.ID, p.env.Flags(p.at.Session.ID, &step))) {
+	if !p.shown() || !p.assembled.Stale(fmt.Sprint(step.Tags, len(step.Notes), step.Shown != nil, step.Snapshot, traced, p.allProcesses, p.at.Session.ID, p.env.Flags(p.at.Session.ID, &step))) {
 		return
 	}
-	d := details{env: p.env, at: p.at, tests: p.parts.tests}
+	d := details{env: p.env, at: p.at, tests: p.parts.tests, allProcesses: p.allProcesses}
 	if traced {
 		d.trace = p.files.trace
 	}

@@ -28,6 +28,8 @@ var settings = map[string]string{
 	"fs/inotify/max_user_watches":  "1048576",
 	"fs/inotify/max_queued_events": "131072",
 	"kernel/hostname":              "sandbox",
+	// No two processes of a step should have the same PID.
+	"kernel/pid_max": "4194304",
 }
 
 type mount struct {

@@ -2,6 +2,7 @@ package vm
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"sync"
@@ -86,6 +87,9 @@ type machine struct {
 	mu       sync.Mutex
 	root     *root
 	captures uint64
+	// processes is nil if they are not followed, and notices then says why, once.
+	processes *processWatcher
+	notices   []string
 }
 
 func (m *machine) alone(handler wire.Handler) wire.Handler {
@@ -115,12 +119,18 @@ func (m *machine) wake(_ any, s *wire.Stream) error {
 	return m.freezer.thaw()
 }
 
-func (m *machine) mount(_ any, s *wire.Stream) (err error) {
+func (m *machine) mount(noProcessTree bool, s *wire.Stream) (err error) {
 	if m.root != nil {
 		return layer.Receive(s, func(layer.Entry, layer.Content) error { return nil }) // sent again
 	}
 	m.root, err = mountRoot(func(sink layer.Sink) error { return layer.Receive(s, sink) })
-	return err
+	if err != nil || noProcessTree {
+		return err
+	}
+	if m.processes, err = watchProcesses(m.root.drive); err != nil {
+		m.notices = append(m.notices, fmt.Sprintf("this kernel has no process connector (%v), so no step will list its processes", err))
+	}
+	return nil
 }
 
 func (m *machine) capture(number uint64, s *wire.Stream) error {
@@ -148,13 +158,23 @@ func (m *machine) capture(number uint64, s *wire.Stream) error {
 	}
 
 	var report layer.Report
+	var changed []changedPath
 	err = layer.Send(s, func(sink layer.Sink) (err error) {
-		report, err = m.root.capture(state.Mapped, m.agent.DeletedInUse(), sink)
+		report, err = m.root.capture(state.Mapped, m.agent.DeletedInUse(), func(entry layer.Entry, content layer.Content) error {
+			if !entry.Original && len(changed) < maxRemembered {
+				changed = append(changed, changedPath{entry.Path, entry.ModTime})
+			}
+			return sink(entry, content)
+		})
 		return err
 	})
 	if err != nil {
 		return err
 	}
+	if m.processes != nil {
+		m.processes.take(changed, &report)
+	}
+	report.Notices, m.notices = append(report.Notices, m.notices...), nil
 	if !stopped {
 		report.Notices = append(report.Notices, "a process could not be stopped, so the step's files may lag behind its snapshot")
 	}

@@ -73,7 +73,7 @@ func writeBundle(c control.Config) (*specs.Spec, error) {
 		Linux: &specs.Linux{},
 	}
 	size := fmt.Appendf(nil, "%d %d", c.CPUs, c.Memory)
-	if err := errors.Join(os.Mkdir(bundleDir, 0o700), writeJSON(bundleDir+"/config.json", spec), writeJSON(initConfig, sinkConfig(c.Processes)), os.WriteFile(sizeFile, size, 0o600)); err != nil {
+	if err := errors.Join(os.Mkdir(bundleDir, 0o700), writeJSON(bundleDir+"/config.json", spec), writeJSON(initConfig, sinkConfig(c)), os.WriteFile(sizeFile, size, 0o600)); err != nil {
 		return nil, err
 	}
 	return spec, nil

@@ -9,23 +9,27 @@ import (
 	"gvisor.dev/gvisor/pkg/sentry/seccheck"
 	"gvisor.dev/gvisor/runsc/boot"
 
+	"github.com/stepwind/stepwind/vmm/gvisor/internal/control"
 	"github.com/stepwind/stepwind/vmm/gvisor/internal/layerfs"
+	"github.com/stepwind/stepwind/vmm/gvisor/internal/tasklog"
 )
 
-// Settings and descriptors get from the supervisor to our code in gVisor's kernel as those of a
-// trace sink that traces nothing. It is the one hook that runs at a boot and a restore alike.
+// Settings and descriptors get from the supervisor to our code in gVisor's kernel as those of the
+// trace sink that follows processes. It is the one hook that runs at a boot and a restore alike.
 const (
 	sinkName = "stepwind"
 	// processesKey carries the limit on processes.
 	processesKey = "processes"
+	// treeKey says whether they are followed.
+	treeKey = "tree"
 )
 
 // layerSocket is what layerfs.Pack returned, in the supervisor.
 var layerSocket *os.File
 
-type idleSink struct{ seccheck.SinkDefaults }
+type sink struct{ tasklog.Sink }
 
-func (idleSink) Name() string { return sinkName }
+func (sink) Name() string { return sinkName }
 
 func registerSink() {
 	seccheck.RegisterSink(seccheck.SinkDesc{
@@ -34,14 +38,21 @@ func registerSink() {
 		New: func(config map[string]any, socket *fd.FD) (seccheck.Sink, error) {
 			processes, _ := config[processesKey].(float64)
 			maxTasks.Store(int64(processes))
-			return idleSink{}, layerfs.Unpack(socket.Release())
+			if config[treeKey] == true {
+				tasklog.Enable()
+			}
+			return sink{}, layerfs.Unpack(socket.Release())
 		},
 	})
 }
 
-func sinkConfig(processes int) boot.InitConfig {
-	sink := seccheck.SinkConfig{Name: sinkName, Config: map[string]any{processesKey: processes}}
-	return boot.InitConfig{TraceSession: seccheck.SessionConfig{Name: seccheck.DefaultSessionName, Sinks: []seccheck.SinkConfig{sink}}}
+func sinkConfig(c control.Config) boot.InitConfig {
+	own := seccheck.SinkConfig{Name: sinkName, Config: map[string]any{processesKey: c.Processes, treeKey: !c.NoProcessTree}}
+	session := seccheck.SessionConfig{Name: seccheck.DefaultSessionName, Sinks: []seccheck.SinkConfig{own}}
+	if !c.NoProcessTree {
+		session.Points = tasklog.Points
+	}
+	return boot.InitConfig{TraceSession: session}
 }
 
 // offerLayer adds our file system to gVisor's kernel when the guest comes to mount it. There is no kernel to add it to before.

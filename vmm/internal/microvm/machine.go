@@ -71,8 +71,8 @@ func (m *machine) wake(ctx context.Context, seed bool) error {
 	})
 }
 
-func (m *machine) mount(ctx context.Context, files layer.Source) error {
-	return m.client.Call(ctx, vmwire.OpMount, nil, func(s *wire.Stream) error { return layer.Send(s, files) })
+func (m *machine) mount(ctx context.Context, files layer.Source, noProcessTree bool) error {
+	return m.client.Call(ctx, vmwire.OpMount, noProcessTree, func(s *wire.Stream) error { return layer.Send(s, files) })
 }
 
 func (m *machine) Capture(ctx context.Context, changes layer.Sink) (activity vmm.Activity, err error) {
@@ -85,7 +85,7 @@ func (m *machine) Capture(ctx context.Context, changes layer.Sink) (activity vmm
 			return err
 		}
 		report, err := layer.ReceiveReport(s)
-		activity.Read, activity.Notices = report.Read, report.Notices
+		activity.Read, activity.Notices, activity.Commands, activity.Writers = report.Read, report.Notices, report.Processes, report.Writers
 		return err
 	})
 	if err != nil {

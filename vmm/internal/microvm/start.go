@@ -111,7 +111,7 @@ func Boot(ctx context.Context, driver Driver, spec vmm.Spec, files layer.Source)
 			return nil, err
 		}
 	}
-	if err := m.mount(ctx, files); err != nil {
+	if err := m.mount(ctx, files, spec.NoProcessTree); err != nil {
 		return nil, m.abandon(fmt.Errorf("mounting the guest's files: %w", err))
 	}
 	return m, nil

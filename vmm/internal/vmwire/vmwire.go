@@ -19,7 +19,7 @@ const VsockPort = 1024
 const (
 	// OpWake is followed by a Wake. It lets the guest's processes run.
 	OpWake = "vm.wake"
-	// OpMount is followed by files. It lays them over the image, and makes that the root.
+	// OpMount takes true to follow no processes, and is followed by files. It lays them over the image, and makes that the root.
 	OpMount = "vm.mount"
 	// OpCapture takes the capture's number, counted from the last seed. It stops the
 	// guest's processes, and answers with a guest.State, the changes and a layer.Report.

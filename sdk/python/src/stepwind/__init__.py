@@ -3,7 +3,7 @@
 from ._client import Client
 from ._errors import Conflict, Invalid, NotFound, StepFailed, StepwindError, Unreachable
 from ._inquiries import Bisected, BlameLine, Patch, Probed, StepSummary, Touch, Trial
-from ._models import Diff, DiffRow, FileChange, Finding, Image, Restored, Session, State, Step, Table, Trace
+from ._models import Command, Diff, DiffRow, FileChange, Finding, Image, Restored, Session, State, Step, Table, Trace
 from ._options import AgentInfo, CheckOptions, CodeOptions, SandboxOptions, StepOptions
 from ._sandbox import Sandbox, run_code
 
@@ -16,6 +16,7 @@ __all__ = [
     "CheckOptions",
     "Client",
     "CodeOptions",
+    "Command",
     "Conflict",
     "Diff",
     "DiffRow",

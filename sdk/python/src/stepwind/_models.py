@@ -47,11 +47,28 @@ class FileChange:
     size: int | None
     old_size: int | None
     old_path: str | None
+    pid: int | None = field(default=None, compare=False, repr=False)
+    """The process that made the change, if that is known."""
+    program: str | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def _parse(cls, raw: JSON) -> FileChange:
         size = raw.get("new_size", raw.get("size"))
-        return cls(raw["path"], raw.get("type", "file"), size, raw.get("old_size"), raw.get("from"))
+        writer = raw.get("pid"), raw.get("program")
+        return cls(raw["path"], raw.get("type", "file"), size, raw.get("old_size"), raw.get("from"), *writer)
+
+
+@dataclass(frozen=True)
+class Command:
+    """A process that started during a step."""
+
+    pid: int
+    ppid: int
+    argv: list[str]
+    exit_code: int | None
+    """None if a signal ended it, or it outlived the step."""
+    signal: int | None
+    raw: JSON = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -78,6 +95,12 @@ class Trace:
     bytes_written: int
     capped: bool
     raw: JSON = field(repr=False)
+
+    @property
+    def commands(self) -> list[Command]:
+        """The processes that the step started, in order."""
+        listed = self.raw.get("commands", [])
+        return [Command(c["pid"], c["ppid"], c["argv"], c["exit_code"], c.get("signal"), c) for c in listed]
 
     @classmethod
     def _parse(cls, raw: JSON) -> Trace:

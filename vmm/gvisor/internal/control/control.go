@@ -67,6 +67,8 @@ type Config struct {
 	CPUs         int
 	Memory, Disk int64
 	Processes    int
+
+	NoProcessTree bool `cbor:",omitempty"`
 }
 
 // OutOfMemory is the last thing said by a supervisor that ends its sandbox for using too much.

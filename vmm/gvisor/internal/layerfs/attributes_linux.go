@@ -88,7 +88,9 @@ func (fs *filesystem) SetStatAt(ctx context.Context, rp *vfs.ResolvingPath, opts
 			f := i.acquire()
 			defer f.release()
 			f.truncate(want.Size)
+			i.writtenBy(ctx)
 		}
+		i.alteredBy(ctx)
 		i.setAttributes(opts)
 		return nil
 	})

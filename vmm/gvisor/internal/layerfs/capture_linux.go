@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/stepwind/stepwind/vmm/gvisor/internal/control"
+	"github.com/stepwind/stepwind/vmm/gvisor/internal/tasklog"
 	"github.com/stepwind/stepwind/vmm/internal/wire"
 	"github.com/stepwind/stepwind/vmm/layer"
 )
@@ -41,12 +42,15 @@ func (fs *filesystem) capture(patches bool, stream *wire.Stream) error {
 	if err := stream.End(); err != nil {
 		return err
 	}
+	report := layer.Report{Read: slices.Sorted(maps.Keys(j.read)), Processes: tasklog.Take()}
+	for path, c := range j.changes {
+		report.NoteWriter(path, c.writer())
+	}
 	for _, i := range changed {
 		i.captured(s.sentAs[i])
 	}
 	fs.forgetImage()
 
-	report := layer.Report{Read: slices.Sorted(maps.Keys(j.read))}
 	if j.tooDeep {
 		report.Notices = append(report.Notices, layer.TooDeepNotice)
 	}
@@ -91,6 +95,7 @@ func (fs *filesystem) takeChanged() ([]*inode, error) {
 // captured starts to measure changes from now. The path is empty if the file was not recorded.
 func (i *inode) captured(path string) {
 	i.recordedAs = path
+	i.writer.Store(nil)
 	i.mu.Lock()
 	i.changed, i.unchanged, i.changedBlocks = false, i.size, nil
 	f := i.open

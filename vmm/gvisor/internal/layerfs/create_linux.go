@@ -58,6 +58,7 @@ func (d *dentry) create(ctx context.Context, rp *vfs.ResolvingPath, name string,
 		child = newDentry(i)
 		fs.usedNames.Add(1)
 		d.attach(name, child)
+		fs.journal.actFor(ctx)
 		fs.journal.added(child)
 		d.entriesChanged()
 		child.notifyParent(ctx, linux.IN_CREATE)

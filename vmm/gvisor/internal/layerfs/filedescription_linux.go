@@ -94,6 +94,7 @@ func (fd *fileDescription) write(ctx context.Context, src usermem.IOSequence, of
 	if err != nil {
 		return 0, err
 	}
+	f.inode.writtenBy(ctx)
 	return src.TakeFirst64(length).CopyInTo(ctx, safemem.WriterFunc(func(blocks safemem.BlockSeq) (uint64, error) {
 		n, err := f.write(blocks, uint64(*offset))
 		*offset += int64(n)
@@ -129,13 +130,14 @@ func (fd *fileDescription) Seek(_ context.Context, offset int64, whence int32) (
 	return offset, nil
 }
 
-func (fd *fileDescription) Allocate(_ context.Context, mode, offset, length uint64) error {
+func (fd *fileDescription) Allocate(ctx context.Context, mode, offset, length uint64) error {
 	switch {
 	case mode != 0:
 		return linuxerr.EOPNOTSUPP
 	case offset+length > maxFileSize:
 		return linuxerr.EFBIG
 	}
+	fd.file.inode.writtenBy(ctx)
 	return fd.file.allocate(offset, offset+length)
 }
 

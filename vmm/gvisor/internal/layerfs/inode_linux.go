@@ -2,6 +2,7 @@ package layerfs
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"gvisor.dev/gvisor/pkg/abi/linux"
 	"gvisor.dev/gvisor/pkg/atomicbitops"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/stepwind/stepwind/vmm/gvisor/internal/control"
 	"github.com/stepwind/stepwind/vmm/layer"
+	"github.com/stepwind/stepwind/vmm/proctree"
 )
 
 var typeOfKind = [...]uint32{
@@ -32,6 +34,8 @@ type inode struct {
 	// refs counts those who use the file, and one more for as long as it has a name.
 	refs    atomicbitops.Int64
 	watches vfs.Watches
+	// writer is the last process to have changed it since the last capture.
+	writer atomic.Pointer[proctree.Writer]
 
 	// fs.mu guards this group.
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/stepwind/stepwind/vmm/layer"
+	"github.com/stepwind/stepwind/vmm/proctree"
 )
 
 // These bound the reads that one capture reports.
@@ -18,6 +19,8 @@ type journal struct {
 	changes map[string]*change
 	// tooDeep is set if a path was left out for its depth or length.
 	tooDeep bool
+	// actor is the process that is changing names.
+	actor *proctree.Writer
 
 	read      map[string]struct{}
 	readBytes int
@@ -28,6 +31,8 @@ type change struct {
 	before, after *dentry
 	// wasImage is set if this is the first change to one of the image's paths.
 	wasImage bool
+	// namer is the last process to have added or removed the name.
+	namer *proctree.Writer
 }
 
 func newJournal() journal {
@@ -49,6 +54,9 @@ func (j *journal) note(d, before, after *dentry) {
 	if c == nil {
 		c = &change{before: before, wasImage: before != nil && !before.inode.inLayer}
 		j.changes[path] = c
+	}
+	if before != after {
+		c.namer = j.actor
 	}
 	if c.after = after; c.before == nil && c.after == nil {
 		delete(j.changes, path)

@@ -52,7 +52,7 @@ func (f *openFile) mapOwnPagesOnly() {
 
 // Translate gives write access only when asked for it, and then only to the
 // pages concerned. That is how a write through a mapping is seen.
-func (f *openFile) Translate(_ context.Context, required, optional memmap.MappableRange, access hostarch.AccessType) (found []memmap.Translation, err error) {
+func (f *openFile) Translate(ctx context.Context, required, optional memmap.MappableRange, access hostarch.AccessType) (found []memmap.Translation, err error) {
 	i := f.inode
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -61,6 +61,9 @@ func (f *openFile) Translate(_ context.Context, required, optional memmap.Mappab
 		return nil, &memmap.BusError{Err: io.EOF}
 	}
 	if i.ownPagesOnly {
+		if access.Write {
+			i.writtenBy(ctx)
+		}
 		found, err = f.translateOwn(required.Intersect(file), optional.Intersect(file), access.Write)
 	} else {
 		found, err = f.translateBase(required.Intersect(file), optional.Intersect(file))

@@ -120,6 +120,7 @@ func (d *dentry) openRegular(ctx context.Context, rp *vfs.ResolvingPath, opts vf
 			fd.file.mapOwnPagesOnly()
 			if truncate {
 				fd.file.truncate(0)
+				d.inode.writtenBy(ctx)
 			}
 			return nil
 		})

@@ -70,6 +70,7 @@ func (fs *filesystem) removeAt(ctx context.Context, rp *vfs.ResolvingPath, wantD
 			d.inode.watches.Notify(ctx, "", linux.IN_ATTRIB, 0, vfs.InodeEvent, true)
 		}
 		d.notifyParent(ctx, linux.IN_DELETE)
+		fs.journal.actFor(ctx)
 		d.unlink(&held)
 		held = append(held, rp.VirtualFilesystem().CommitDeleteDentry(ctx, &d.vfs)...)
 		return nil

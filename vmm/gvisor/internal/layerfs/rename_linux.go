@@ -115,6 +115,7 @@ func (r rename) commit(ctx context.Context, v *vfs.VirtualFilesystem, mounts *vf
 		return err
 	}
 	oldDir, oldName := r.moved.parent, r.moved.name
+	r.dir.inode.fs.journal.actFor(ctx)
 	r.moved.leave()
 	if r.exchange {
 		r.replaced.leave()
