@@ -198,6 +198,8 @@ func (a *app) printApplied(plan *apply.Plan, out applied) error {
 	case !out.Written:
 	case out.Undo:
 		a.sayf("took %s back out of %s", plan.Ref, plan.Dir)
+	case len(plan.Changes)+len(plan.Conflicts) == 0 && plan.Since > 0: // the user may have taken some of it out since
+		a.sayf("nothing to apply: %s was given the work of %s before; to have it again, first run `stepwind apply --undo`", plan.Dir, plan.Ref)
 	case len(plan.Changes)+len(plan.Conflicts) == 0:
 		a.sayf("nothing to apply: %s has all that %s changed", plan.Dir, plan.Ref)
 	default:

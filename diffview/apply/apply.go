@@ -38,7 +38,7 @@ type Plan struct {
 	Changes   []Change
 	Conflicts []Conflict
 	LeftOut   diffview.LeftOut
-	// Omitted lists what is never written: special files, and paths that could lead into a .git.
+	// Omitted lists what is never written: special files, and paths that could lead into a repository's own directory.
 	Omitted []string
 
 	markers bool
@@ -101,7 +101,7 @@ func Prepare(ctx context.Context, r sessions.Reader, read patch.ReadFile, at ses
 	if p.Since, p.record.Voids, err = p.history.reached(p.record.Lineage, m.folder); err != nil {
 		return nil, err
 	}
-	changes, err := s.changesSince(ctx, p.Since)
+	changes, err := s.changesSince(ctx, p.Since, m.folder)
 	if err != nil {
 		return nil, err
 	}

@@ -180,6 +180,21 @@ func TestNothingIsWrittenThroughASymlinkOrInsideGit(t *testing.T) {
 	require.ErrorContains(t, err, "inside a .git")
 }
 
+func TestARepositoryUnderAnotherNameIsNotWritten(t *testing.T) {
+	start := state{".git": "gitdir: .bare", ".bare/HEAD": "a", ".bare/objects/a": "a", ".bare/refs/main": "moved", "f": "a"}
+	outside := state{"f": "b", "main": "moved"}
+	p := newProject(t, start, start.with(outside).with(state{".bare/HEAD": "b", ".bare/hooks/pre-commit": "#!b", ".bare/refs/main": ""}))
+	require.Subset(t, p.apply("fix").Omitted, []string{".bare/HEAD", ".bare/hooks/pre-commit", ".bare/refs/main"})
+	p.requireHas(start.with(outside))
+}
+
+func TestAFileThatGitCouldNotBringBackIsNotDeleted(t *testing.T) {
+	start := state{".gitignore": ".env*\n*.db\n", ".env": "a", "old/notes.db": "a", "old/code": "a"}
+	p := newProject(t, start, state{".gitignore": start[".gitignore"], ".env.saved": "a"})
+	p.apply("fix")
+	p.requireHas(start.with(state{"old/code": ""}))
+}
+
 func TestAHugeSparseFileIsRefusedAtOnce(t *testing.T) {
 	p := newProject(t, state{})
 	sessionstest.Append(t, p.store, "fix", sessionstest.Step{Files: map[string]tree.File{"/workspace/hole": {Kind: tree.Regular, Content: blob.Blob{Size: 1 << 40}}}})

@@ -80,7 +80,7 @@ func (s *session) work(ctx context.Context, number int) (map[string]diffview.Cha
 
 // remaining lists what a folder still lacks once it has been given the work up to a step.
 // It is not the difference between the two steps, since what is ignored may have changed between them.
-func (s *session) remaining(ctx context.Context, since int) (err error) {
+func (s *session) remaining(ctx context.Context, since int, f *folder) (err error) {
 	last := s.at.Step.Number
 	if s.changes, s.leftOut, err = s.work(ctx, last); err != nil {
 		return err
@@ -105,7 +105,7 @@ func (s *session) remaining(ctx context.Context, since int) (err error) {
 		return err
 	}
 	maps.DeleteFunc(s.changes, func(name string, c diffview.Change) bool {
-		if !patch.Writable(name) || c.A.Kind > tree.Symlink || c.B.Kind > tree.Symlink {
+		if !patch.Writable(name) || f.inGitDir(name) || c.A.Kind > tree.Symlink || c.B.Kind > tree.Symlink {
 			s.omitted = append(s.omitted, s.shownName(name))
 			return true
 		}
@@ -141,9 +141,9 @@ func (s *session) addFolders(since int) error {
 	return nil
 }
 
-// changesSince returns what is to be merged.
-func (s *session) changesSince(ctx context.Context, since int) (changes []change, err error) {
-	if err := s.remaining(ctx, since); err != nil {
+// changesSince returns what is to be merged into a folder.
+func (s *session) changesSince(ctx context.Context, since int, f *folder) (changes []change, err error) {
+	if err := s.remaining(ctx, since, f); err != nil {
 		return nil, err
 	}
 	listed := slices.SortedFunc(maps.Values(s.changes), func(a, b diffview.Change) int { return tree.Compare(a.Path, b.Path) })

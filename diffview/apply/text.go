@@ -41,6 +41,7 @@ func hunksOf(ctx context.Context, base []string, text string) (hunks []hunk, err
 
 // mergeText brings both sides' changes into base. As in git, changes that overlap or touch conflict unless they are the same.
 func mergeText(ctx context.Context, base, ours, theirs, label string) (merged []byte, clean bool, err error) {
+	base, ours, theirs = withOneLineEnd(base, ours, theirs)
 	lines := slices.Collect(strings.Lines(base))
 	var sides [2][]hunk
 	for i, text := range []string{ours, theirs} {
@@ -70,6 +71,35 @@ func mergeText(ctx context.Context, base, ours, theirs, label string) (merged []
 	}
 	out.write(lines[done:])
 	return out.Bytes(), clean, nil
+}
+
+// withOneLineEnd gives all three texts the line ends of a side that has converted them, which would otherwise
+// conflict with every edit. If a text mixes both kinds, all stay as they are.
+func withOneLineEnd(base, ours, theirs string) (string, string, string) {
+	texts := [3]string{base, ours, theirs}
+	var crlf [3]bool
+	for i, text := range texts {
+		count := strings.Count(text, "\r\n")
+		if count > 0 && count != strings.Count(text, "\n") {
+			return base, ours, theirs
+		}
+		crlf[i] = count > 0
+		if !strings.Contains(text, "\n") {
+			crlf[i] = crlf[0]
+		}
+	}
+	want := crlf[1]
+	if want == crlf[0] && strings.Contains(base, "\n") {
+		want = crlf[2]
+	}
+	for i, text := range texts {
+		if want && !crlf[i] {
+			texts[i] = strings.ReplaceAll(text, "\n", "\r\n")
+		} else if !want {
+			texts[i] = strings.ReplaceAll(text, "\r\n", "\n")
+		}
+	}
+	return texts[0], texts[1], texts[2]
 }
 
 // nextGroup takes the first hunk of either side, and all that overlap or touch it, directly or through others.

@@ -60,3 +60,19 @@ func TestMarkersStartTheirOwnLines(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "<<<<<<< yours\nb\n=======\nc\n>>>>>>> fix@1\n", string(merged))
 }
+
+func TestConvertedLineEndsAreNoConflict(t *testing.T) {
+	for _, c := range [][4]string{ // base, ours, theirs, merged
+		{"a\nb\nc\n", "A\r\nb\r\nc\r\n", "a\nb\nC\n", "A\r\nb\r\nC\r\n"},
+		{"a\nb\nc\n", "A\nb\nc\n", "a\r\nb\r\nC\r\n", "A\r\nb\r\nC\r\n"},
+		{"a\r\nb\r\nc", "a\nb\nc", "a\r\nB\r\nc", "a\nB\nc"},
+		{"", "a\r\n", "a\n", "a\r\n"},
+		{"", "a\n", "a\r\n", "a\n"},
+		{"a\r\nb\nc\n", "A\r\nb\nc\n", "a\r\nb\nC\n", "A\r\nb\nC\n"},
+	} {
+		merged, clean, err := mergeText(t.Context(), c[0], c[1], c[2], "fix@1")
+		require.NoError(t, err)
+		require.True(t, clean, "%q", c)
+		require.Equal(t, c[3], string(merged))
+	}
+}

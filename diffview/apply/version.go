@@ -75,9 +75,27 @@ func (v version) copyTo(w io.Writer) error {
 type folder struct {
 	dir  string
 	seen map[string]version
+	// gitDirs remembers the answers of inGitDir.
+	gitDirs map[string]bool
 }
 
-func newFolder(dir string) *folder { return &folder{dir, map[string]version{".": {Kind: tree.Dir}}} }
+func newFolder(dir string) *folder {
+	return &folder{dir, map[string]version{".": {Kind: tree.Dir}}, map[string]bool{}}
+}
+
+// inGitDir reports whether a path is or lies in a repository's own directory, which need not be named .git.
+func (f *folder) inGitDir(name string) bool {
+	inside, known := f.gitDirs[name]
+	if !known {
+		has := func(child string) bool {
+			_, err := os.Lstat(filepath.Join(f.dir, name, child))
+			return err == nil
+		}
+		inside = name != "." && f.inGitDir(filepath.Dir(name)) || has("HEAD") && has("objects") && has("refs")
+		f.gitDirs[name] = inside
+	}
+	return inside
+}
 
 func (f *folder) look(name string) (version, error) {
 	if v, ok := f.seen[name]; ok {

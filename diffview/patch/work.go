@@ -56,8 +56,9 @@ func Work(ctx context.Context, r sessions.Reader, read ReadFile, from, to sessio
 			return true
 		case ignored == "":
 			return false
+		// Git could not bring back an ignored file that is deleted, as by `git clean -x`.
 		// What changed in an ignored folder goes with its new files, or half of an installation would arrive.
-		case !change.A.Exists() || ignored != name && (tracked != nil || gained[ignored] && lost[ignored]):
+		case !change.A.Exists() || !change.B.Exists() || ignored != name && (tracked != nil || gained[ignored] && lost[ignored]):
 			state.LeftOut.Ignored++
 			return true
 		}
