@@ -48,17 +48,18 @@ func (c *Copy) WriteTar(w io.Writer) error {
 		return archive.Write(p)
 	})
 	buffer := make([]byte, 256<<10)
-	for i, e := range c.entries {
+	for i := range c.entries {
+		e := &c.entries[i]
 		if e.unchanged {
 			continue
 		}
 		err := e.write(archive, contents, buffer)
-		c.entries[i].skipped = err != nil
+		e.skipped = err != nil
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // deleted since it was listed, as an editor's and a build's files are
 		}
 		if err != nil {
-			err = c.unreadable(e, err)
+			err = c.unreadable(*e, err)
 		}
 		if err != nil {
 			return err
@@ -67,7 +68,7 @@ func (c *Copy) WriteTar(w io.Writer) error {
 	return archive.Close()
 }
 
-func (e entry) write(archive *tar.Writer, contents io.Writer, buffer []byte) (err error) {
+func (e *entry) write(archive *tar.Writer, contents io.Writer, buffer []byte) (err error) {
 	header := &tar.Header{Name: e.name, Mode: int64(e.info.Mode().Perm()), ModTime: e.info.ModTime(), Format: tar.FormatPAX}
 	switch e.info.Mode().Type() {
 	case fs.ModeDir:
@@ -89,6 +90,7 @@ func (e entry) write(archive *tar.Writer, contents io.Writer, buffer []byte) (er
 	if err != nil {
 		return err
 	}
+	e.busy = !os.SameFile(info, e.info) || openForWriting(file)
 	header.Size, header.ModTime = info.Size()+int64(len(e.suffix)), info.ModTime()
 	if err := archive.WriteHeader(header); err != nil {
 		return err

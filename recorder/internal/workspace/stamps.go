@@ -35,7 +35,7 @@ func LoadEarlier(name string) (earlier Earlier) {
 func (c *Copy) Remember(name, step string) error {
 	earlier := Earlier{Step: step}
 	for _, e := range c.entries {
-		if !e.skipped && c.settled(e) {
+		if !e.skipped && !e.busy && c.settled(e) {
 			earlier.Stamps = append(earlier.Stamps, e.stamp())
 		}
 		if !e.skipped && e.info.IsDir() {

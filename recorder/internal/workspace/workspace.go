@@ -58,6 +58,8 @@ type entry struct {
 	ignoredWith string
 	// unchanged is set if an earlier copy supplies it, and skipped if it could not be read after all.
 	unchanged, skipped bool
+	// busy is set if it was being written as it was read, so that its stamp does not vouch for its contents.
+	busy bool
 }
 
 // Locate returns a folder's absolute path, with no symlink in it.
