@@ -31,13 +31,18 @@ const additionsDir = "additions"
 
 // credentialPaths are where tools keep tokens in their own folders, and are hidden in every added directory.
 var credentialPaths = []string{
-	".aws", ".azure", ".config", ".docker", ".gnupg", ".kube", ".ssh", ".env", ".env.*", ".git-credentials", ".git/config",
-	".netrc", ".npmrc", ".pypirc", ".yarnrc*", "credentials", "credentials.*", ".credentials*", "auth.json",
-	"etc/npmrc", "lib/node_modules/npm/npmrc", "pip.conf", "uv.toml", "conf/settings.xml",
-	"versions/*/pip.conf", "versions/*/envs/*/pip.conf", "versions/*/.condarc", "versions/*/etc/npmrc",
-	".condarc", "condarc", "condarc.d", ".mambarc", "pkgs/urls", "pkgs/urls.txt", "conda-meta/state",
-	"envs/*/.condarc", "envs/*/pip.conf", "envs/*/conda-meta/state", "envs/*/etc/npmrc",
+	".config", ".git/config", "credentials", "credentials.*", "auth.json", "conf/settings.xml",
+	"lib/node_modules/npm/npmrc", "versions/*/etc/npmrc", "envs/*/etc/npmrc", "versions/*/envs/*/pip.conf",
+	"pkgs/urls", "pkgs/urls.txt", "conda-meta/state", "envs/*/conda-meta/state", "versions/*/conda-meta/state", "versions/*/envs/*/conda-meta/state",
 }
+
+// credentialNames are hidden down to credentialDepth, since a folder such as /opt/tools holds several tools' own.
+var credentialNames = []string{
+	".aws", ".azure", ".docker", ".gnupg", ".kube", ".ssh", ".env", ".env.*", ".git-credentials", ".netrc", ".credentials*", "credentials.toml",
+	".npmrc", "npmrc", ".yarnrc*", ".pypirc", "pip.conf", "uv.toml", ".condarc", "condarc", "condarc.d", ".mambarc",
+}
+
+const credentialDepth = 3
 
 // addedDriftSigns are touched by installing software in an added directory.
 var addedDriftSigns = []string{"*", "*/*", "lib/python3*/site-packages", "lib/node_modules/*", "versions/*/lib/python3*/site-packages", "src/*"}
@@ -154,4 +159,34 @@ func expandBelow(hostRoot string, dirs, patterns []string) []string {
 		}
 	}
 	return names
+}
+
+// credentialsIn lists the paths to hide in added directories.
+func credentialsIn(hostRoot string, dirs []string) []string {
+	found := expandBelow(hostRoot, dirs, credentialPaths)
+	for range credentialDepth {
+		var deeper []string
+		for _, dir := range dirs {
+			if info, err := os.Lstat(filepath.Join(hostRoot, dir)); err != nil || !info.IsDir() {
+				continue
+			}
+			entries, _ := os.ReadDir(filepath.Join(hostRoot, dir)) // one that is closed to us shows empty
+			for _, entry := range entries {
+				if name := path.Join(dir, entry.Name()); isCredential(entry.Name()) {
+					found = append(found, name)
+				} else if entry.IsDir() {
+					deeper = append(deeper, name)
+				}
+			}
+		}
+		dirs = deeper
+	}
+	return found
+}
+
+func isCredential(name string) bool {
+	return slices.ContainsFunc(credentialNames, func(pattern string) bool {
+		start, open := strings.CutSuffix(pattern, "*")
+		return name == pattern || open && strings.HasPrefix(name, start)
+	})
 }

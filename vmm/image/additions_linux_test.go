@@ -12,6 +12,7 @@ func TestAdditionsAreKnownOnlyToTheirCache(t *testing.T) {
 	c := smallHost(t)
 	plant(t, c.hostRoot, map[string]string{
 		"home/me/.tools/bin/run": "run", "home/me/.tools/.npmrc": "SECRET", "home/me/.tools/envs/a/.condarc": "SECRET",
+		"home/me/.tools/cargo/credentials.toml": "SECRET", "home/me/.tools/app/conf/.env.local": "SECRET", "home/me/.tools/lib/credentials.py": "code",
 		"home/me/bin/uv": "uv", "home/me/bin/run": "-> ../.tools/bin/run", "home/me/bin/private": "SECRET",
 	})
 	added := Additions{Paths: []string{"/home/me/.tools", "/home/me/bin/run", "/home/me/bin/uv"}, Env: []string{"A=1"}}
@@ -23,7 +24,7 @@ func TestAdditionsAreKnownOnlyToTheirCache(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, added.Env, img.Env)
 	shown := listing(t, img, "/home")
-	for _, want := range []string{".tools/bin/run=run", "bin/uv=uv", "bin/run->../.tools/bin/run"} {
+	for _, want := range []string{".tools/bin/run=run", "credentials.py=code", "bin/uv=uv", "bin/run->../.tools/bin/run"} {
 		require.Contains(t, shown, want)
 	}
 	require.NotContains(t, shown, "SECRET")

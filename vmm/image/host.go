@@ -36,7 +36,7 @@ var systemDirs = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "
 // privatePaths lie in system directories, yet hold the host's settings and data.
 var privatePaths = []string{
 	"/usr/etc", "/usr/home", "/usr/pip.conf", "/usr/local/etc", "/usr/local/var", "/usr/local/pip.conf",
-	"/usr/app", "/usr/src/app",
+	"/usr/app", "/usr/src/app", "/usr/local/cargo/credentials", "/usr/local/cargo/credentials.toml",
 }
 
 // driftSigns are touched by installing software, with a package manager or without.
@@ -146,7 +146,7 @@ func (c *Cache) hiddenIn(shown, added []string) []string {
 			found = append(found, path.Join("/", strings.TrimPrefix(name, c.hostRoot)))
 		}
 	}
-	found = append(found, expandBelow(c.hostRoot, added, credentialPaths)...)
+	found = append(found, credentialsIn(c.hostRoot, added)...)
 	slices.Sort(found)
 	var hidden []string
 	for _, name := range found {
