@@ -118,8 +118,17 @@ func (b *browser) press(key string) {
 func TestThePageInABrowser(t *testing.T) {
 	b := startBrowser(t)
 	const listed = "[...document.querySelectorAll('.step')].filter(s => s.checkVisibility()).map(s => s.id + (s.open ? '+' : '')).join(' ')"
+	const matchInView = `{
+		const line = matches[0].getBoundingClientRect();
+		document.elementFromPoint(line.x + 1, line.y + 1).contains(matches[0].startContainer)
+	}`
 	opened := []string{b.open(build(t, story(t), Options{Timeline: true}, "fix"))}
 	require.Equal(t, "A1 A2 A3+ A4", b.eval(listed))
+	require.Equal(t, "true", b.eval(`{
+		const box = document.querySelector("#A3 .output"), text = new Range();
+		text.selectNodeContents(box);
+		box.scrollHeight > box.clientHeight && text.getBoundingClientRect().bottom <= box.getBoundingClientRect().bottom
+	}`), "a failure's output does not open at its end")
 
 	b.press("/")
 	b.call("Input.insertText", params{"text": "ttl = "})
@@ -130,10 +139,11 @@ func TestThePageInABrowser(t *testing.T) {
 
 	b.eval("query.select()")
 	b.call("Input.insertText", params{"text": "passed in"})
-	require.Equal(t, "true", b.eval(`{
-		const line = matches[0].getBoundingClientRect();
-		document.elementFromPoint(line.x + 1, line.y + 1).contains(matches[0].startContainer)
-	}`), "the match at the end of a long output is not in view")
+	require.Equal(t, "true", b.eval(matchInView), "the match at the end of a long output is not in view")
+
+	b.eval("query.select()")
+	b.call("Input.insertText", params{"text": "filler"})
+	require.Equal(t, "true", b.eval(matchInView), "the match at the start of a long output is not in view")
 
 	opened = append(opened, b.open(build(t, story(t), Options{Timeline: true}, "fix", "better")))
 	b.eval(`document.querySelector('table a[href="#A4"]').click()`)

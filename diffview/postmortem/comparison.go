@@ -2,9 +2,12 @@ package postmortem
 
 import (
 	"context"
+	"fmt"
+	"strings"
 
 	"github.com/stepwind/stepwind/diffview"
 	"github.com/stepwind/stepwind/diffview/termtext"
+	"github.com/stepwind/stepwind/diffview/testrun"
 	"github.com/stepwind/stepwind/sessions"
 )
 
@@ -20,6 +23,8 @@ type Comparison struct {
 type Row struct {
 	Status diffview.Status `json:"status"`
 	Sides  [2]Side         `json:"sides"`
+	// Parting is set on the row where the runs' edits or test results part, or else on the first that differs.
+	Parting bool `json:"parting,omitempty"`
 }
 
 // Side is a step in brief.
@@ -42,16 +47,15 @@ func (w *writer) compare(ctx context.Context, a, b sessions.Position) (*Comparis
 		out.Summary = append(out.Summary, "Left out: "+leftOut+".")
 	}
 	for i, row := range c.Rows {
-		written, wanted := Row{Status: row.Status}, w.options.Steps == nil
+		written, wanted := Row{Status: row.Status, Parting: i == c.Lead}, w.options.Steps == nil
 		for side, step := range [...]*sessions.Step{row.A, row.B} {
 			if step == nil {
 				continue
 			}
-			written.Sides[side] = Side{Number: step.Number, Failed: step.Failed(), Command: Step{Command: source(step.Command)}.Headline()}
-			if step.Failed() || row.OtherExit {
-				written.Sides[side].Exit = diffview.Exit(step.Record)
+			if written.Sides[side], err = w.side(*step, row.OtherExit); err != nil {
+				return nil, parting, err
 			}
-			if c.FirstDivergence != diffview.None && i >= c.FirstDivergence && parting[side] == diffview.None {
+			if c.Lead != diffview.None && i >= c.Lead && parting[side] == diffview.None {
 				parting[side] = step.Number
 			}
 			wanted = wanted || w.options.Steps.First <= step.Number && step.Number <= w.options.Steps.Last
@@ -72,4 +76,17 @@ func (w *writer) compare(ctx context.Context, a, b sessions.Position) (*Comparis
 		out.Files = append(out.Files, newDiff(c.A.Relative(change.Path), change.Label(), diff))
 	}
 	return out, parting, nil
+}
+
+// side tells how a step ended only if it failed, or if the step opposite ended otherwise.
+func (w *writer) side(step sessions.Step, otherExit bool) (Side, error) {
+	tests, err := testrun.Of(w.reader, step.Record)
+	side := Side{Number: step.Number, Failed: step.Failed() || tests.Failed > 0, Command: Step{Command: source(step.Command)}.Headline()}
+	if side.Failed || otherExit {
+		side.Exit = diffview.Exit(step.Record)
+	}
+	if tests.Failed > 0 {
+		side.Exit = strings.TrimPrefix(fmt.Sprintf("%s, %d failed", side.Exit, tests.Failed), ", ")
+	}
+	return side, err
 }

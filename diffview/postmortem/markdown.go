@@ -67,18 +67,25 @@ func (m *markdown) fence(language, text string) {
 }
 
 // block writes a labelled text, if there is any.
-func (m *markdown) block(label, language, text string) {
+func (m *markdown) block(label, language, text string) { m.clipped(label, language, text, mostlyEnd) }
+
+func (m *markdown) clipped(label, language, text string, keep keeping) {
 	if text == "" {
 		return
 	}
 	if label != "" {
 		m.paragraph("%s", label)
 	}
-	m.fence(language, clip(text, m.lines, 300, 100*m.lines))
+	m.fence(language, clip(text, m.lines, 300, 100*m.lines, keep))
 }
 
 // prose is wrapped, since a code block does not wrap by itself.
 func (m *markdown) prose(label, text string) { m.block(label, "text", ansi.Wordwrap(text, 100, "")) }
+
+// request is prose from the user, which puts the problem first and any standing instructions after it.
+func (m *markdown) request(label, text string) {
+	m.clipped(label, "text", ansi.Wordwrap(text, 100, ""), onlyStart)
+}
 
 // some writes as many of a list as there is room for.
 func some[T any](m *markdown, all []T, noun string, write func(T)) {
@@ -93,50 +100,65 @@ func some[T any](m *markdown, all []T, noun string, write func(T)) {
 func (m *markdown) report(r *Report) {
 	if r.Comparison == nil {
 		m.paragraph("# Postmortem of %s", code(r.Runs[0].Name))
-		m.run("##", r.Runs[0])
+		m.run("##", r.Runs[0], true)
 		return
 	}
 	a, b := r.Runs[0], r.Runs[1]
 	m.paragraph("# Comparison of %s (A) with %s (B)", code(a.Name), code(b.Name))
 	m.paragraph("**Verdict on A:** %s. **Verdict on B:** %s.", a.Verdict, b.Verdict)
 	if a.Task == b.Task {
-		m.prose("## Task", a.Task)
-		a.Task, b.Task = "", ""
+		m.request("## Task", a.Task)
 	}
 	m.prose("## Where they differ", strings.Join(r.Comparison.Summary, "\n"))
-	m.block("", "text", alignment(r.Comparison.Rows))
-	m.paragraph("`!=` is another command, `~` another result, `<` only in A and `>` only in B. Steps that match are left out.")
+	m.alignment(r.Comparison.Rows)
 	some(m, r.Comparison.Files, "file", m.diff)
 	for i, run := range [...]Run{a, b} {
 		m.paragraph("## %c: %s", 'A'+i, code(run.Name))
-		m.run("###", run)
+		m.run("###", run, a.Task != b.Task)
 	}
 }
 
-// alignment draws the rows that differ, A beside B.
-func alignment(rows []Row) string {
+// alignment draws the rows that differ, A beside B. Of too many, it keeps those around the parting.
+func (m *markdown) alignment(rows []Row) {
+	const width = 36
+	rows = slices.DeleteFunc(slices.Clone(rows), func(row Row) bool { return row.Status == diffview.Same })
+	first := max(min(slices.IndexFunc(rows, func(row Row) bool { return row.Parting })-m.lines/4, len(rows)-m.lines), 0)
+	end := min(first+m.lines, len(rows))
 	var lines []string
-	for _, row := range rows {
-		var cells [2]string
+	if first > 0 {
+		lines = append(lines, gap(first))
+	}
+	for _, row := range rows[first:end] {
+		var commands, cells [2]string
+		commands[0], commands[1] = diffview.Contrast(row.Sides[0].Command, row.Sides[1].Command, width)
 		for i, side := range row.Sides {
 			if side.Number > 0 {
-				cells[i] = strings.TrimRight(fmt.Sprintf("%3d %s %s", side.Number, termtext.Pad(side.Command, 36), side.Exit), " ")
+				cells[i] = fmt.Sprintf("%3d %s", side.Number, termtext.Pad(commands[i], width))
+			}
+			if side.Exit != "" {
+				cells[i] = termtext.Pad(cells[i], width+10-len(side.Exit)) + " " + side.Exit
 			}
 		}
-		if row.Status != diffview.Same {
-			lines = append(lines, strings.TrimRight(fmt.Sprintf("%s %-2s %s", termtext.Pad(cells[0], 48), row.Status.Symbol(), cells[1]), " "))
-		}
+		lines = append(lines, strings.TrimRight(fmt.Sprintf("%s %-2s %s", termtext.Pad(cells[0], width+12), row.Status.Symbol(), cells[1]), " "))
 	}
-	return strings.Join(lines, "\n")
+	if end < len(rows) {
+		lines = append(lines, gap(len(rows)-end))
+	}
+	if len(lines) > 0 {
+		m.fence("text", strings.Join(lines, "\n"))
+		m.paragraph("`!=` is another command, `~` another result, `<` only in A and `>` only in B. Steps that match are left out.")
+	}
 }
 
-func (m *markdown) run(heading string, run Run) {
+func (m *markdown) run(heading string, run Run, withTask bool) {
 	facts := []string{"- **Verdict:** " + run.Verdict}
 	for _, fact := range run.Facts {
 		facts = append(facts, "- **"+fact.Name+":** "+code(fact.Value))
 	}
 	m.paragraph("%s", strings.Join(facts, "\n"))
-	m.prose(heading+" Task", run.Task)
+	if withTask {
+		m.request(heading+" Task", run.Task)
+	}
 
 	m.paragraph("%s %s", heading, run.Selection)
 	featured := slices.DeleteFunc(slices.Clone(run.Steps), func(s Step) bool { return !s.Featured })
@@ -163,7 +185,7 @@ func (m *markdown) step(heading string, run Run, step Step) {
 	}
 	some(m, step.Notes, "note", func(note string) { m.prose("**Note**", note) })
 	if step.Prompt != run.Task {
-		m.prose("The user asked:", step.Prompt)
+		m.request("The user asked:", step.Prompt)
 	}
 	m.prose("The model said:", step.Reasoning)
 	m.block("The call:", "sh", step.Command)

@@ -90,6 +90,41 @@ func TestComparisonGivesEachSidesReasoning(t *testing.T) {
 		"`fix` (A) with `better` (B)", "!=", "-ttl = 0\n+ttl = 90", "## A: `fix`", "Zero means forever.", "## B: `better`", "A little longer will do.")
 }
 
+func TestComparisonTellsWhereTheEditsPart(t *testing.T) {
+	s := sessionstest.Open(t)
+	for name, tests := range map[string]string{"a": "1 failed in 1s", "b": "1 passed in 1s"} {
+		var steps []step
+		for i := range 200 {
+			steps = append(steps, step{Command: fmt.Sprint("grep -rn --include=*.py --exclude-dir=build needle ", name, i), Edit: said("Looking around.")})
+		}
+		steps[100] = step{Command: "fix " + name, Write: map[string]string{"/workspace/f": name}, Edit: said("The fix is " + name)}
+		steps[101] = step{Command: "pytest | tail", Stdout: tests}
+		sessionstest.Create(t, s, name, steps...)
+	}
+	report := build(t, s, Options{}, "a", "b").Markdown()
+	inOrder(t, report, "lines left out", "needle a99", "needle b99", "101 fix a", "exit 0, 1 failed", "lines left out", "The fix is a", "The fix is b")
+	require.NotContains(t, report, "Looking around.")
+}
+
+func TestALongTaskKeepsItsStartAndIsToldOnce(t *testing.T) {
+	s, task := sessionstest.Open(t), strings.Repeat("The problem.\n", 40)+"How to see it.\n"+strings.Repeat("A house rule.\n", 100)+"The last rule."
+	for _, name := range []string{"a", "b"} {
+		sessionstest.Create(t, s, name, step{Command: "ls " + name, Edit: func(r *sessions.Record) { r.Agent.Prompt = task }})
+		annotate(t, s, name, task, "Look here")
+	}
+	report := build(t, s, Options{}, "a", "b").Markdown()
+	require.Equal(t, 1, strings.Count(report, "How to see it."))
+	require.NotContains(t, report, "The last rule.")
+}
+
+func TestThePageGivesItsNotesBeforeTheTimeline(t *testing.T) {
+	s := story(t)
+	annotate(t, s, "fix@2", "Raise the TTL", "This is the mistake")
+	var page strings.Builder
+	require.NoError(t, build(t, s, Options{Timeline: true}, "fix").HTML(&page))
+	inOrder(t, page.String(), `href="#A2">step 2`, "This is the mistake", `href="#patch-A"`, "<h3>Timeline", `id="patch-A"`)
+}
+
 func TestMarkdownFitsAnIssue(t *testing.T) {
 	s := sessionstest.Open(t)
 	var steps []step

@@ -21,18 +21,28 @@ func line(text string) string { return termtext.Fit(termtext.Line(secret.Mask(te
 
 // source is for commands and diffs, in which no character may hide another.
 func source(text string) string {
-	return clip(termtext.Source(strings.TrimRight(strings.ReplaceAll(secret.Mask(text), "\r\n", "\n"), "\n")), maxLines, maxLineWidth, maxText)
+	return clip(termtext.Source(strings.TrimRight(strings.ReplaceAll(secret.Mask(text), "\r\n", "\n"), "\n")), maxLines, maxLineWidth, maxText, mostlyEnd)
 }
 
 // prose is for output and the model's words, as a terminal would have left them.
 // It masks after colours are dropped and before anything is cut, as either could split a key.
 func prose(text string) string {
 	plain := strings.Join(termtext.Lines([]byte(text), false), "\n")
-	return clip(strings.Trim(secret.Mask(plain), "\n"), maxLines, maxLineWidth, maxText)
+	return clip(strings.Trim(secret.Mask(plain), "\n"), maxLines, maxLineWidth, maxText, mostlyEnd)
 }
 
-// clip leaves out the middle of a long text, and keeps more of its end, where failures are summed up.
-func clip(text string, lines, width, bytes int) string {
+// keeping says which part of a long text matters: one in so many of the lines that are kept is from its start.
+type keeping int
+
+const (
+	onlyStart keeping = 1
+	mostlyEnd keeping = 3 // where failures are summed up
+)
+
+func gap(lines int) string { return "[… " + termtext.Count(lines, "line") + " left out …]" }
+
+// clip shortens a long text, and says where.
+func clip(text string, lines, width, bytes int, keep keeping) string {
 	all := strings.Split(text, "\n")
 	for i := range all {
 		if len(all[i]) > width {
@@ -44,7 +54,7 @@ func clip(text string, lines, width, bytes int) string {
 	}
 	head, tail := 0, len(all)
 	for kept := 0; kept < lines && head < tail && bytes > 0; kept++ {
-		if kept%3 == 0 {
+		if kept%int(keep) == 0 {
 			bytes -= len(all[head])
 			head++
 		} else {
@@ -63,6 +73,5 @@ func clip(text string, lines, width, bytes int) string {
 		}
 		leftOut += stoodFor
 	}
-	gap := "[… " + termtext.Count(leftOut, "line") + " left out …]"
-	return strings.Join(append(append(all[:head:head], gap), all[tail:]...), "\n")
+	return strings.Join(append(append(all[:head:head], gap(leftOut)), all[tail:]...), "\n")
 }
