@@ -69,7 +69,7 @@ func TestTheEvidenceAtABreakpoint(t *testing.T) {
 
 	u.holds(func(ctx context.Context) (jsonview.Step, error) {
 		return d.Edit(ctx, "agent", api.Edit{Path: "config", Old: "= 1", New: "= 2"}, api.Listener{})
-	}).sees("! 3 edit config held", "held step 2 failed", "host = a", "- port = 1", "+ port = 2")
+	}).sees("! 3 edit config held", "held step 2 failed", "host = a", "- port = 1", "+ port = 2", "Step 2 tripped the breakpoint", "does not contain the text")
 	u.press("enter").seesInOrder("+ port = 2", "Step 2, which tripped the breakpoint", "does not contain the text", "- port = 7", "+ port = 8")
 
 	// The user's own code neither waits behind the call nor touches the session, from either screen.

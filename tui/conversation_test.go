@@ -104,7 +104,7 @@ func TestAFailedEditShowsWhatWasAttempted(t *testing.T) {
 	patch := replay.Edit{Op: replay.Patch, Path: "timer.js", Chunks: []replay.Chunk{{Old: []string{"let left = 25"}, New: []string{"let left = minutes", sessionstest.Token()}}}}
 	sessionstest.Create(t, s, "run", step{Command: "edit timer.js", Stderr: "no such lines\n", Edit: stored(t, s, replay.Action{Edits: []replay.Edit{patch}})}, step{Command: "true"})
 	small(t, s, "run").press("/").answer("minutes").
-		seesInOrder("no such lines", "attempted, and not applied: timer.js", "- let left = 25", "▶", "+ let left = minutes", "****").
+		seesInOrder("no such lines", "attempted, and not applied: timer.js", "- let left = 25", "▶", "+ let left = minutes", "****", "line numbers").
 		misses(sessionstest.Token()[:12])
 }
 
@@ -144,7 +144,7 @@ func TestFailingTestsAreAFailureBesideTheExitCode(t *testing.T) {
 func TestUnknownIsNotNo(t *testing.T) {
 	s := failingTests(t)
 	u := open(t, s, "run").sees("Unknown: a transcript does not show").press("{").sees("No earlier step is known to have changed files")
-	u.press("w").answer("src/t.py").press("<").sees("step 1 of", "if it changed it is unknown: R reruns")
+	u.press("w").answer("src/t.py").press("<").sees("step 1 of", "and may have changed it: R reruns")
 	u.press("<").sees("No earlier step names t.py; any may have changed it").press("R").sees("Rerun run")
 
 	sessionstest.Create(t, s, "other", transcribed(step{Command: "sed -i s/a/c/ src/t.py"})...)

@@ -32,3 +32,15 @@ func TestRecordingAnEdit(t *testing.T) {
 	require.Contains(t, string(text), "mine")
 	require.NoError(t, w.types("q").exits())
 }
+
+func TestAnEditOutlivesAnEditorThatFails(t *testing.T) {
+	d, drafts := recordertest.NewDaemon(t), t.TempDir()
+	sessionstest.Create(t, d.Store, "a", step{Command: "make f", Write: write("f", "one\n")})
+	l := usual
+	l.env = []string{`VISUAL=echo mine >>"$1"; false`, "TMPDIR=" + drafts}
+	w := launch(t, d, l, "open", "a").sees("+ one").types("4e").sees("exit status 1", "Your edit is kept").types("\r")
+	kept, err := filepath.Glob(filepath.Join(drafts, "stepwind-*", "copy-f"))
+	require.NoError(t, err)
+	require.Len(t, kept, 1)
+	require.NoError(t, w.types("q").exits())
+}

@@ -57,6 +57,20 @@ func TestFromATranscriptToAReportByTheFooterAlone(t *testing.T) {
 	require.NoError(t, w.types("q").exits())
 }
 
+func TestATranscriptHasItsOwnStartAndSaysWhatIsAnExcerpt(t *testing.T) {
+	d, transcript := recordertest.NewDaemon(t), filepath.Join(t.TempDir(), "run.jsonl")
+	line := func(role, content string) string {
+		return `{"type": "` + role + `", "sessionId": "s", "cwd": "/app", "timestamp": "2020-03-15T12:00:00Z", "message": {"role": "` + role + `", "content": ` + content + "}}\n"
+	}
+	require.NoError(t, os.WriteFile(transcript, []byte(line("user", `"Fix it"`)+
+		line("assistant", `[{"type": "tool_use", "id": "1", "name": "Edit", "input": {"file_path": "/app/f", "old_string": "old", "new_string": "new"}}]`)+
+		line("user", `[{"type": "tool_result", "tool_use_id": "1", "content": "Done"}]`)), 0o644))
+	w := launch(t, d, usual, "open", transcript).sees("+ new")
+	require.Contains(t, w.copies("4y"), "+new")
+	w.sees("line numbers are not the file's").types("\x1b").sees("f F failure").types("\x1b").sees("Mar 2020")
+	require.NoError(t, w.types("q").exits())
+}
+
 func TestCopyingFromAComparison(t *testing.T) {
 	d := recordertest.NewDaemon(t)
 	sessionstest.Create(t, d.Store, "a", step{Command: "one", Write: write("f", "same\nA\n")})

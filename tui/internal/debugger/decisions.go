@@ -60,7 +60,11 @@ func (s *Screen) RunAside(code ui.Snippet) {
 		s.showTrial("Your code, on a throwaway fork", jsonview.Step{
 			Lang: code.Lang, Command: code.Code, ExitCode: outcome.ExitCode, Stdout: outcome.Stdout, Stderr: outcome.Stderr, Notices: outcome.Notices,
 		})
-		s.env.Say("Ran on a throwaway fork of " + ref + ": nothing is recorded")
+		verb := "Ran"
+		if outcome.Interrupted {
+			verb = "Interrupted"
+		}
+		s.env.Say(verb + " on a throwaway fork of " + ref + ": nothing is recorded")
 	})
 }
 

@@ -75,14 +75,35 @@ func edited(held api.Held, text string) api.Held {
 	return held
 }
 
+// trippingStep returns the step that met a condition, which a reason such as "step 4 failed" names, or else the latest.
+func trippingStep(session sessions.Session, reason string) (number int, tripped bool) {
+	if _, err := fmt.Sscanf(reason, "step %d", &number); err != nil || number > session.Steps {
+		return session.Steps, false
+	}
+	return number, true
+}
+
+// DescribeCause returns the step that got a call held, under a heading, if a step did. It belongs in a task.
+func DescribeCause(ctx context.Context, r sessions.Reader, theme ui.Theme, session sessions.Session, held api.Held) (ui.Stack, error) {
+	number, tripped := trippingStep(session, held.Reason)
+	if !tripped {
+		return nil, nil
+	}
+	at, err := sessions.Resolve(r, session.Ref(number))
+	if err != nil {
+		return nil, err
+	}
+	step, err := app.Describe(ctx, r, theme, at)
+	heading := ui.Join(": ", fmt.Sprintf("Step %d tripped the breakpoint", number), app.Result(at.Step.Record))
+	return ui.Stack{ui.Message(ui.Bold, heading), step}, err
+}
+
 // showStep draws the step that tripped a condition, or else the latest. A trial takes its place until that changes.
 func (s *Screen) showStep() {
 	t, reader, session := *s.env.Theme, s.env.Reader, s.target()
 	number, tripped := session.Steps, false
 	if pause := s.set.Pause; pause != nil {
-		// A condition that a step met gives a reason such as "step 4 failed".
-		scanned, _ := fmt.Sscanf(pause.Reason, "step %d", &number)
-		number, tripped = min(number, session.Steps), scanned == 1 && number <= session.Steps
+		number, tripped = trippingStep(session, pause.Reason)
 	}
 	if !s.result.loading.Stale([...]any{session.Head, number, tripped, t}) {
 		return

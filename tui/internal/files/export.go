@@ -20,6 +20,9 @@ import (
 func (s Subject) exports(env *app.Env, showsDiff bool) (actions []ui.Action) {
 	if showsDiff && len(s.inside) == 0 {
 		diff := ui.Export{What: "the diff", Write: func(w io.Writer) error { return s.writePatch(env, w) }}
+		if s.change.Excerpt {
+			diff.What = "an excerpt's diff, whose line numbers are not the file's"
+		}
 		actions = append(actions, ui.On(keys.Copy, func() { env.Copy(diff) }))
 	}
 	contents := ui.Export{

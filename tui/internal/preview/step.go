@@ -66,6 +66,9 @@ func Attempts(ctx context.Context, theme ui.Theme, objects object.Getter, step s
 		heading := ui.Message(theme.Warn, "attempted, and not applied: "+termtext.Line(cmp.Or(attempt.Path, "the call as it was sent")))
 		docs = append(docs, ui.Lines{{}}, heading, FileDiff(ctx, theme, attempt.Path, attempt.Diff, textdiff.WholeText))
 	}
+	if len(attempts) > 0 {
+		docs = append(docs, ui.Message(theme.Muted, "The line numbers are the edit's own, not the file's."))
+	}
 	return docs, err
 }
 

@@ -51,10 +51,11 @@ func (p *stepPane) load() {
 			p.read(running, func(ctx context.Context) (parts, error) { return readStep(ctx, reader, theme, record, chunks) })
 		}
 	case held != nil:
-		if p.loading.Stale([...]any{held.ID, theme}) {
+		if session := p.at.Session; p.loading.Stale([...]any{held.ID, session.Head, theme}) {
 			p.read(held.ID, func(ctx context.Context) (parts, error) {
 				call, err := debugger.DescribeHeld(ctx, p.env, theme, *held)
-				return parts{call: call}, err
+				cause, causeErr := debugger.DescribeCause(ctx, reader, theme, session, *held)
+				return parts{call: append(call, cause...)}, cmp.Or(err, causeErr)
 			})
 		}
 	case p.missing != "":

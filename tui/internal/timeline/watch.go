@@ -33,7 +33,7 @@ func (s *Screen) toWatched(direction int) {
 	s.seek(jump{direction, "names " + name}, s.watch.test, func() {
 		s.step.whenShown(func() {
 			if provenance.Mentions(s.at.Step.Record, watched) {
-				s.env.Say(fmt.Sprintf("This names %s; if it changed it is unknown: %s reruns", name, keys.Rerun))
+				s.env.Say(fmt.Sprintf("This names %s, and may have changed it: %s reruns", name, keys.Rerun))
 			}
 		})
 	}, fmt.Sprintf("; any may have changed it: %s reruns", keys.Rerun))

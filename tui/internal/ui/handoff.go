@@ -95,22 +95,29 @@ func (d *Desk) Page(e Export) {
 		safe := termtext.NewWriter(w, colour)
 		return errors.Join(raw(safe), safe.Close())
 	}
-	d.handOff(cmp.Or(pager, installed("less", " -R"), "more"), e, func(file string, _ [sha256.Size]byte) { Draft{File: file}.Discard() })
+	d.handOff(cmp.Or(pager, installed("less", " -R"), "more"), e, func(file string, _ [sha256.Size]byte, err error) {
+		if (Draft{File: file}).Discard(); err != nil {
+			d.Fail(err)
+		}
+	})
 }
 
-// Edit opens a copy of something in the user's editor. What is saved there is never thrown away unasked.
+// Edit opens a copy of something in the user's editor. What is saved there is never thrown away unasked,
+// even if the editor then fails.
 func (d *Desk) Edit(e Export) {
-	d.handOff(cmp.Or(d.Getenv("VISUAL"), d.Getenv("EDITOR"), "vi"), e, func(file string, before [sha256.Size]byte) {
+	d.handOff(cmp.Or(d.Getenv("VISUAL"), d.Getenv("EDITOR"), "vi"), e, func(file string, before [sha256.Size]byte, failure error) {
 		Start(d.Loop, new(Task), "", func(context.Context) (*Draft, error) {
 			saved, err := os.ReadFile(file)
 			if err != nil || sha256.Sum256(saved) == before {
 				Draft{File: file}.Discard()
-				return nil, err
+				return nil, cmp.Or(failure, err)
 			}
 			return &Draft{file, string(saved)}, nil
 		}, OrFail(d.Loop, func(draft *Draft) {
 			switch {
 			case draft == nil:
+			case failure != nil:
+				d.Fail(fmt.Errorf("%w\n\nYour edit is kept in %s", failure, file))
 			case e.Edited != nil:
 				e.Edited(*draft)
 			default:
@@ -127,8 +134,8 @@ func installed(program, arguments string) string {
 	return program + arguments
 }
 
-// handOff gives the terminal to a program, which gets a temporary file. If that ends well, done gets the file, and its hash from before.
-func (d *Desk) handOff(program string, e Export, done func(file string, before [sha256.Size]byte)) {
+// handOff gives the terminal to a program, which gets a temporary file. Then done gets the file, its hash from before, and the program's failure.
+func (d *Desk) handOff(program string, e Export, done func(file string, before [sha256.Size]byte, err error)) {
 	hash := sha256.New()
 	Start(d.Loop, new(Task), "Writing a copy", func(ctx context.Context) (string, error) {
 		return writeCopy(ctx, e, hash)
@@ -138,11 +145,9 @@ func (d *Desk) handOff(program string, e Export, done func(file string, before [
 		d.Loop.Command(tea.ExecProcess(command, func(err error) tea.Msg {
 			return Callback(func() {
 				if err != nil {
-					Draft{File: file}.Discard()
-					d.Fail(fmt.Errorf("run %s: %w", program, err))
-					return
+					err = fmt.Errorf("run %s: %w", program, err)
 				}
-				done(file, [sha256.Size]byte(hash.Sum(nil)))
+				done(file, [sha256.Size]byte(hash.Sum(nil)), err)
 			})
 		}))
 	}))
