@@ -87,6 +87,7 @@ func (c *Client) NewAgent(ctx context.Context, local Local, request api.NewSessi
 	if err := refuseKeys(access, local, request, agent.Args); err != nil {
 		return none, err
 	}
+	local.modelKeys = upstream.Keys(access)
 
 	archive, err := plan.Archive()
 	if err != nil {

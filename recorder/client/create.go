@@ -27,6 +27,9 @@ type Local struct {
 	With []string
 	// NoToolchain keeps the host image from showing what this process's PATH and the workspace lead to.
 	NoToolchain bool
+
+	// modelKeys must not be in the copy of the workspace.
+	modelKeys []string
 }
 
 // NewFrom is New for a session with local inputs, which it prepares and sends first.

@@ -23,7 +23,7 @@ func (c *Client) newWithWorkspace(ctx context.Context, local Local, request api.
 	if err != nil {
 		return session, err
 	}
-	options := workspace.Options{Exclude: local.Exclude, Disk: cmp.Or(request.DiskBytes, api.DefaultDisk), Notify: listener.Say}
+	options := workspace.Options{Exclude: local.Exclude, Keys: local.modelKeys, Disk: cmp.Or(request.DiskBytes, api.DefaultDisk), Notify: listener.Say}
 	if c.daemon != nil {
 		options.Store = c.daemon.store
 	}
@@ -34,7 +34,7 @@ func (c *Client) newWithWorkspace(ctx context.Context, local Local, request api.
 	defer files.Close()
 	request.Source = &files.Source
 	var earlier workspace.Earlier
-	memo := c.copyMemo(dir, request)
+	memo := c.copyMemo(dir, request, local.modelKeys)
 	if memo != "" {
 		earlier = workspace.LoadEarlier(memo)
 	}
@@ -54,11 +54,11 @@ func (c *Client) newWithWorkspace(ctx context.Context, local Local, request api.
 }
 
 // copyMemo names the file that says what the last such session has of a folder. It is empty if none could serve.
-func (c *Client) copyMemo(dir string, request api.NewSession) string {
+func (c *Client) copyMemo(dir string, request api.NewSession, hidden []string) string {
 	if c.daemon == nil || len(request.Secrets) > 0 {
 		return ""
 	}
-	key := sha256.Sum256(fmt.Appendf(nil, "%q", []string{dir, request.WorkDir, request.Image, request.User}))
+	key := sha256.Sum256(fmt.Appendf(nil, "%q", append([]string{dir, request.WorkDir, request.Image, request.User}, hidden...)))
 	return filepath.Join(storedir.Cache(c.daemon.store), "workspaces", fmt.Sprintf("%.16x", key))
 }
 

@@ -67,6 +67,16 @@ func (e *Endpoint) responseHeader(from http.Header) http.Header {
 	return header
 }
 
+// Keys returns the keys that are too long to be in a project's files by chance.
+func Keys(access api.ModelAccess) (keys []string) {
+	for _, name := range VendorsOf("") {
+		if key := access.Vendors[name].Key; len(key) >= shortestKeyInReply {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
 // HideKeys takes the keys out of something that a server sent, as some repeat the one that they refuse.
 func (e *Endpoint) HideKeys(data []byte, isError bool) []byte {
 	shortest := shortestKeyInReply

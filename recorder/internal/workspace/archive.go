@@ -40,20 +40,20 @@ func (c *Copy) WriteTar(w io.Writer) error {
 		}
 	}
 	archive := tar.NewWriter(w)
-	contents := writerFunc(func(p []byte) (int, error) {
+	contents := &hider{keys: c.options.Keys, to: writerFunc(func(p []byte) (int, error) {
 		done += int64(len(p))
 		c.meter.say(func() string {
 			return fmt.Sprintf("reading the workspace: %s of %s", size(min(done, total)), size(total))
 		})
 		return archive.Write(p)
-	})
+	})}
 	buffer := make([]byte, 256<<10)
 	for i := range c.entries {
 		e := &c.entries[i]
 		if e.unchanged {
 			continue
 		}
-		err := e.write(archive, contents, buffer)
+		err := c.write(e, archive, contents, buffer)
 		e.skipped = err != nil
 		if errors.Is(err, fs.ErrNotExist) {
 			continue // deleted since it was listed, as an editor's and a build's files are
@@ -68,7 +68,7 @@ func (c *Copy) WriteTar(w io.Writer) error {
 	return archive.Close()
 }
 
-func (e *entry) write(archive *tar.Writer, contents io.Writer, buffer []byte) (err error) {
+func (c *Copy) write(e *entry, archive *tar.Writer, contents *hider, buffer []byte) (err error) {
 	header := &tar.Header{Name: e.name, Mode: int64(e.info.Mode().Perm()), ModTime: e.info.ModTime(), Format: tar.FormatPAX}
 	switch e.info.Mode().Type() {
 	case fs.ModeDir:
@@ -101,6 +101,11 @@ func (e *entry) write(archive *tar.Writer, contents io.Writer, buffer []byte) (e
 	}
 	if n < info.Size() {
 		return fmt.Errorf("%s shrank while it was being copied", e.source)
+	}
+	if found, err := contents.finish(); err != nil {
+		return err
+	} else if found {
+		c.options.Notify(e.name + " holds the model's key, so the sandbox's copy has x's in its place")
 	}
 	_, err = io.WriteString(archive, e.suffix)
 	return err

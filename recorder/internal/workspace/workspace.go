@@ -27,6 +27,8 @@ type Options struct {
 	Disk int64
 	// Store is left out, if it is inside the folder.
 	Store string
+	// Keys are a model's, and are overwritten wherever a file holds one.
+	Keys []string
 	// Notify takes progress, and word of anything left out.
 	Notify func(string)
 }

@@ -144,3 +144,13 @@ func TestALongCopySaysHowFarItIs(t *testing.T) {
 	_, said := copyOf(t, newHost(t, "echo 1 >a; echo 2 >b"), Options{})
 	require.True(t, strings.HasSuffix(said, "reading the workspace: 2 B of 4 B\nreading the workspace: 4 B of 4 B\n"), said)
 }
+
+func TestAModelsKeyIsOverwrittenInTheCopy(t *testing.T) {
+	const key = "made-up-key-0123456789"
+	// In the large file, the key lies across two reads.
+	dir := newHost(t, `printf 'A=1\r\nKEY=`+key+`' > .env; { head -c 262140 /dev/zero; echo `+key+`; } > large; echo made-up > other`)
+	copied, said := copyOf(t, dir, Options{Keys: []string{"another-key", key}})
+	blank := strings.Repeat("x", len(key))
+	require.Equal(t, "A=1\r\nKEY="+blank+blank+"\nmade-up\n", sh(t, copied, `cat .env; tr -d '\0' < large; cat other`))
+	require.Equal(t, 2, strings.Count(said, "holds the model's key"))
+}
