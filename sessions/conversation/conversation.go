@@ -30,6 +30,9 @@ type State struct {
 	Awaited []Step `json:"awaited,omitempty"`
 	// Ready has the steps that the next capture records.
 	Ready []Step `json:"ready,omitempty"`
+	// Shared has the steps of the latest capture, if there were several. The first of them has the number SharedFrom.
+	Shared     []Step `json:"shared,omitempty"`
+	SharedFrom int    `json:"shared_from,omitempty"`
 	// Heard identifies the latest messages from the user, which a retry sends again.
 	Heard []string `json:"heard,omitempty"`
 	// SubAgents has the task that each sub-agent was given.
@@ -176,9 +179,22 @@ func (s *State) Exit(code int, lastOutput string, now time.Time) {
 	last.ExitCode, last.Result = &code, &lastOutput
 }
 
-// Take returns the steps for a capture, and forgets them.
-func (s *State) Take() (steps []Step) {
+// Revive takes the number of the agent's last step in the session that its machine now belongs to. A session that branched
+// between steps with one snapshot has the effects of them all, so the later ones are made ready again. It returns how many.
+func (s *State) Revive(last int) int {
+	missing := s.Shared[min(max(last+1-s.SharedFrom, 0), len(s.Shared)):]
+	s.Ready, s.Shared = slices.Concat(missing, s.Ready), nil
+	return len(missing)
+}
+
+// Take returns the steps for a capture, which are numbered from next on.
+func (s *State) Take(next int) (steps []Step) {
 	steps, s.Ready = s.Ready, nil
+	if len(steps) > 1 {
+		s.Shared, s.SharedFrom = steps, next
+	} else if len(steps) == 1 {
+		s.Shared = nil
+	}
 	for _, step := range steps {
 		s.Thread = step.Thread
 		if step.isReply() { // a sub-agent that has replied asks nothing more

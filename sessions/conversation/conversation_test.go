@@ -67,7 +67,7 @@ func (c *talk) answer(turn *Turn, message string) {
 
 // steps spells out the steps that a capture would record.
 func (c *talk) steps() (spelled []string) {
-	for _, step := range c.Take() {
+	for _, step := range c.Take(1) {
 		d := step.Describe("/w")
 		spelled = append(spelled, strings.TrimSpace(d.Call.SubAgent+" "+d.Command))
 	}
@@ -103,7 +103,7 @@ func TestEachCallAndMessageIsOneStepHoweverOftenItIsSent(t *testing.T) {
 
 	history := []string{task, two, result("b", "written"), result("a", "Exit code 2\nbroken")}
 	c.ask(history...)
-	steps := c.Take()
+	steps := c.Take(1)
 	require.Len(t, steps, 2)
 	first := steps[0].Describe("/w")
 	require.Equal(t, sessions.Agent{Reasoning: "Let me see.", Model: "big", InputTokens: 9}, first.Agent)
@@ -125,7 +125,7 @@ func TestCompactionMakesNoStepAndKeepsAnAddedPrompt(t *testing.T) {
 	c.answer(c.ask(task), two)
 	history := []string{task, two, result("a", "1"), result("b", "2")}
 	c.ask(history...)
-	c.Take()
+	c.Take(1)
 	c.AddPrompt("Careful")
 	c.Model = "small"
 	turn := c.ask(history...)
@@ -137,7 +137,7 @@ func TestCompactionMakesNoStepAndKeepsAnAddedPrompt(t *testing.T) {
 	turn = c.ask(append(history, next, result("c", "3"), user(sideOpenings[0]))...)
 	require.Contains(t, spell(turn), "=2 Careful model =3")
 	c.answer(turn, says("A summary."))
-	steps := c.Take()
+	steps := c.Take(1)
 	require.Len(t, steps, 1)
 	require.Equal(t, "Careful", steps[0].Agent.Prompt)
 
@@ -208,7 +208,7 @@ func TestTheModelSeesARefusalAndTheAgentAStandIn(t *testing.T) {
 	turn = c.ask(task, calls("a", shell.Tool, shell.Arguments, "b", write.Tool, write.Arguments), result("a", "Exit code 1"), result("b", "no such tool"))
 	require.Contains(t, string(turn.Body()), two)
 	require.Equal(t, RefusalText("Don't."), turn.Items[3].Results[0].Text)
-	refused := c.Take()[2].Describe("/w")
+	refused := c.Take(1)[2].Describe("/w")
 	require.Equal(t, []any{"write f", true, new(126)}, []any{refused.Command, refused.Call.Refused, refused.ExitCode})
 }
 
@@ -238,4 +238,31 @@ func TestACodexScriptIsShownAsItsCommandsIfThatIsAllItDoes(t *testing.T) {
 	}
 	require.Equal(t, "echo \"a\"\nls", command(script))
 	require.Contains(t, command(script+`; tools.exec_command({cmd: "rm " + name})`), "exec const r")
+}
+
+func TestTitlesSummariesAndCommitMessagesOfOtherAgentsMakeNoStep(t *testing.T) {
+	c := &talk{T: t}
+	for _, instructions := range sideInstructions {
+		c.answer(c.askWith("", `{"role":"system","content":`+protocol.Quote(instructions+" and so on")+`}`, user("Fix it")), says("Words."))
+	}
+	require.Empty(t, c.steps())
+}
+
+func TestWhatIsTypedAfterABangOrASlashIsTheUsersMessage(t *testing.T) {
+	c := &talk{T: t}
+	c.ask(user("<command-name>/model</command-name>\n<command-message>model</command-message>"), user("<bash-input>ls</bash-input>\n"), user("<bash-stdout>f</bash-stdout>"),
+		user("<command-message>tidy</command-message>\n<command-name>/tidy</command-name>\n<command-args>docs</command-args>"), user("Base directory for this skill: /s"))
+	require.Equal(t, []string{"user: !ls /tidy docs"}, c.steps())
+}
+
+func TestABranchAmongStepsWithOneSnapshotGetsTheLaterOnes(t *testing.T) {
+	for last, want := range map[int][]string{1: {"make", "write f"}, 2: {"write f"}, 3: nil, 9: nil} {
+		c := &talk{T: t}
+		c.answer(c.ask(task), two)
+		c.ask(task, two, result("a", "1"), result("b", "2"))
+		require.Len(t, c.steps(), 3)
+		require.Equal(t, len(want), c.Revive(last))
+		require.Zero(t, c.Revive(last))
+		require.Equal(t, want, c.steps())
+	}
 }

@@ -21,6 +21,12 @@ var sideOpenings = []string{
 	"You are performing a CONTEXT CHECKPOINT COMPACTION",
 }
 
+// sideInstructions start the instructions with which OpenCode and Aider ask for a title, a summary or a commit's message.
+var sideInstructions = []string{
+	"You are a title generator", "You are a context summarization agent",
+	"You are an expert software engineer that generates concise, one-line Git commit", "*Briefly* summarize this partial conversation",
+}
+
 // summaryOpenings start the message that stands for a compacted conversation. All before it is old.
 var summaryOpenings = []string{"This session is being continued from a previous conversation", "Another language model started to solve this problem"}
 
@@ -32,6 +38,9 @@ var (
 	contextTag = regexp.MustCompile(`^<([a-z]+[-_][a-z_-]+)[ >]`)
 	// queued is how Claude Code passes on what its user typed while it worked.
 	queued = regexp.MustCompile(`(?s)The user sent a new message while you were working:\n(.*?)\n\n(?:This is how|IMPORTANT:)`)
+	// shellInput and skillInput are how it passes on what its user typed after a "!" and a "/". Commands that only it acts on have their name first.
+	shellInput = regexp.MustCompile(`(?s)^<bash-input>(.*)</bash-input>`)
+	skillInput = regexp.MustCompile(`(?s)^<command-message>.*?<command-name>(.*?)</command-name>\s*(?:<command-args>(.*)</command-args>)?`)
 )
 
 func opensWith(text string, openings []string) bool {
@@ -41,6 +50,12 @@ func opensWith(text string, openings []string) bool {
 // ownWords returns a part of a message without the marked text at its start.
 func ownWords(text string) string {
 	for text = strings.TrimSpace(text); ; {
+		if match := shellInput.FindStringSubmatch(text); match != nil {
+			return "!" + match[1]
+		}
+		if match := skillInput.FindStringSubmatch(text); match != nil {
+			return strings.TrimSpace(match[1] + " " + match[2])
+		}
 		tag := contextTag.FindStringSubmatch(text)
 		if tag == nil {
 			return text
@@ -91,6 +106,9 @@ func isSide(request *protocol.Request, header http.Header, path string) bool {
 	}
 	// A request that offers only tools which the vendor runs, such as a web search, serves one call of the agent.
 	if tools := request.Field("tools").Array(); len(tools) == 1 && strings.HasPrefix(tools[0].Get("type").Str, "web_search") {
+		return true
+	}
+	if !request.HasTools && opensWith(request.Instructions(), sideInstructions) {
 		return true
 	}
 	said := userSaid(request.Tail())

@@ -72,7 +72,7 @@ func TestCallsOfOneReplyShareASnapshotAndAreDecidedOneByOne(t *testing.T) {
 	require.Len(t, u.model.Requests(), before)
 
 	require.Contains(t, u.try("retry", "a").stderr, "the agent had ended")
-	require.Equal(t, []string{"echo $SECRET_WORD", "reply: Done."}, u.commands(decode[jsonview.Session](u, "retry", "a@2").Name)[2:4])
+	require.Equal(t, u.commands("a"), u.commands(decode[jsonview.Session](u, "retry", "a@2").Name), "step 3 has happened there too")
 }
 
 func TestFailuresReachTheAgentUnchangedButForTheKey(t *testing.T) {
@@ -83,12 +83,14 @@ func TestFailuresReachTheAgentUnchangedButForTheKey(t *testing.T) {
 		}
 		return scripted.Answer{Calls: []protocol.Call{scripted.Call("bash", map[string]string{"command": "env"})}}
 	})
+	u.write(".env", "OPENAI_API_KEY="+key+"\n")
 	result := u.try(u.small("--max-calls", "2", "--", task)...)
 	require.Equal(t, 7, result.code, result.stderr)
 	require.Contains(t, result.stdout, `status 429 {"error":{"message":"Slow down, [key]","type":"api_error"},"type":"error"}`)
 	require.Contains(t, result.stdout, "--max-calls")
 	require.EqualValues(t, 2, calls.Load())
 	require.Equal(t, []string{"user: " + task, "env", "exit"}, u.commands("a"))
+	require.Contains(t, result.stderr, ".env holds the model's key")
 	require.False(t, u.holds("a", key))
 
 	require.Equal(t, "404\n", u.ok(u.small("--name", "b", "--", "files")...))
@@ -110,8 +112,11 @@ func TestAnAgentThatReadsItsInputIsRetriedFromAnywhere(t *testing.T) {
 	u.awaitStep("a@3")
 	w.detach()
 	u.ok("stop", "a")
-	require.NoError(t, <-u.open("attach", "a").sees(task, "Done.").types("\x04").ended)
-	require.Equal(t, []string{"user: " + task, "echo ran >> count", "reply: Done.", "exit"}, u.commands("a"))
+	u.open("attach", "a").sees(task, "Done.").detach()
+	u.env = append(u.env, "OPENAI_API_KEY=a-later-key")
+	require.NoError(t, <-u.open("attach", "a").sees("Done.").says(hint).sees("Hinted.").types("\x04").ended)
+	require.Equal(t, "Bearer a-later-key", u.model.Requests()[2].Header.Get("Authorization"), "an agent that is awake takes a new key")
+	require.Equal(t, []string{"user: " + task, "echo ran >> count", "reply: Done.", "user: " + hint, "reply: Hinted."}, u.commands("a")[:5])
 
 	for ref, want := range map[string][]string{"a@1": {"echo ran >> count", "reply: Hinted."}, "a@3": {"user: " + hint, "reply: Hinted."}} {
 		commands := u.commands(decode[jsonview.Session](u, "retry", ref, "--prompt", hint).Name)

@@ -181,14 +181,14 @@ func (m *Manager) wake(ctx context.Context, sessionID string, o options, listene
 		r = m.runs[resident.Guest]
 		m.mu.Unlock()
 		if r != nil && r.life.Err() == nil {
-			return nil
+			return r.renew(*resident.Session.Config.Agent, o.Access)
 		}
 		last, err := m.latest(resident.Session.Head, isAgents)
 		if err != nil {
 			return err
 		}
-		o.mayStart = last.Number == 0 // later, a new program would do the earlier steps again
-		if r, err = wake(ctx, m.sessions, resident, o); err != nil {
+		o.last = last.Number
+		if r, err = wake(ctx, m.sessions, resident, o, listener); err != nil {
 			return err
 		}
 		woke = true
@@ -198,7 +198,7 @@ func (m *Manager) wake(ctx context.Context, sessionID string, o options, listene
 		context.AfterFunc(r.life, func() { m.forget(r) })
 		return nil
 	})
-	if err == nil && woke && (o.Access.URL != "" || o.Access.MaxCalls != nil || o.Model != "") {
+	if err == nil && (o.Access.URL != "" || o.Access.MaxCalls != nil || o.Model != "") {
 		r.setDetails(func(d *sessions.Details) { remember(d, o.RunAgent) })
 	}
 	return r, woke, err

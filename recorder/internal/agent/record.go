@@ -35,7 +35,7 @@ func (r *run) cut(saved func()) {
 	defer saved()
 	recorded, err := r.resident.Record(r.life, func(next int) (drafts []step.Draft, err error) {
 		var taken []conversation.Step
-		err = r.saveMemo(func(m *memo) { taken = m.Take() })
+		err = r.saveMemo(func(m *memo) { taken = m.Take(next) })
 		for _, made := range taken {
 			draft := step.Draft{Record: r.describe(made).Record, Run: step.Observed(func(context.Context, *step.Attempt) (importer.Described, string, error) {
 				return r.describe(made), r.redacted(made).Arguments(), nil

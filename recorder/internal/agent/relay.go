@@ -32,7 +32,7 @@ func (x *exchange) relay(response *http.Response) error {
 		if err != nil {
 			return err
 		}
-		event = event.WithRaw(x.endpoint.HideKeys(event.Raw, failed))
+		event = event.WithRaw(x.through.HideKeys(event.Raw, failed))
 		if !reading || x.delivered {
 			if err := x.write(event); err != nil {
 				return err

@@ -31,8 +31,8 @@ var defaultWindow = guest.Window{Columns: 100, Rows: 30}
 // options say how to wake an agent.
 type options struct {
 	api.RunAgent
-	// mayStart lets the program be started if the machine does not have it.
-	mayStart bool
+	// last is the number of the agent's last step in the session.
+	last int
 	// attended is set if a client is about to attach, with this window. An agent that has been revived then waits for it.
 	attended bool
 	window   guest.Window
@@ -53,7 +53,6 @@ type run struct {
 	resident *session.Resident
 	guest    *guest.Client
 	agent    sessions.ResidentAgent
-	endpoint *upstream.Endpoint
 	life     context.Context
 	end      context.CancelCauseFunc
 	// woke is the position in the program's output at which the run began, and started is set if that started the program.
@@ -67,6 +66,8 @@ type run struct {
 	// changed is closed and replaced at each update.
 	changed chan struct{}
 	memo    memo
+	// endpoint is nil if the agent had ended before this run.
+	endpoint *upstream.Endpoint
 	// gated is set while model calls wait for the user, and asking counts those of them that are the agent's real work.
 	gated  bool
 	asking int
@@ -94,7 +95,7 @@ type run struct {
 }
 
 // wake starts to serve the agent in a machine. The context bounds only the start.
-func wake(ctx context.Context, owners *session.Manager, resident *session.Resident, o options) (*run, error) {
+func wake(ctx context.Context, owners *session.Manager, resident *session.Resident, o options, listener api.Listener) (*run, error) {
 	r := &run{
 		sessions: owners, resident: resident, guest: resident.Guest, agent: *resident.Session.Config.Agent,
 		changed: make(chan struct{}), decided: map[string]*breakpoint.HeldCall{}, lastCall: time.Now(), lastOutput: time.Now(),
@@ -108,6 +109,9 @@ func wake(ctx context.Context, owners *session.Manager, resident *session.Reside
 	}
 	if err != nil {
 		return nil, err
+	}
+	if later := r.memo.Revive(o.last); later > 0 {
+		listener.Say(fmt.Sprintf("step %d shares its snapshot with the steps up to %d, so the agent goes on after those", o.last, o.last+later))
 	}
 	r.life, r.end = context.WithCancelCause(owners.Work.Context)
 	r.woke, r.gated = status.Written, o.attended && found
@@ -124,6 +128,20 @@ func wake(ctx context.Context, owners *session.Manager, resident *session.Reside
 	owners.Work.Go(r.watch)
 	owners.Work.Go(r.serve)
 	return r, nil
+}
+
+// renew takes the access of a client that finds the agent awake, such as a key in place of one that was refused.
+func (r *run) renew(agent sessions.ResidentAgent, access api.ModelAccess) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.memo.Ended {
+		return nil
+	}
+	renewed, err := r.endpoint.With(agent, access)
+	if err == nil {
+		r.endpoint = renewed
+	}
+	return err
 }
 
 // find looks for the program, and loads its memo.
@@ -144,7 +162,7 @@ func (r *run) find(ctx context.Context) (status guest.ProgramStatus, found bool,
 }
 
 func (r *run) start(ctx context.Context, o options) (status guest.ProgramStatus, err error) {
-	if !o.mayStart {
+	if o.last > 0 { // a new program would do the earlier steps again
 		return status, sessions.Errorf(sessions.ErrConflict, "the agent is not in this machine, which was started from files alone: go back to a step whose snapshot has it")
 	}
 	program := guest.Program{ID: programID, Args: r.agent.Args, Env: r.agent.Env}

@@ -116,11 +116,15 @@ func (r *run) serveCall(w http.ResponseWriter, request *http.Request) {
 	if x.passGate() != nil {
 		panic(http.ErrAbortHandler)
 	}
+	r.update(func() {
+		if x.through = r.endpoint; x.turn != nil {
+			r.memo.Edit(x.turn)
+		}
+	})
 	if x.turn != nil {
-		r.update(func() { r.memo.Edit(x.turn) })
 		body = x.turn.Body()
 	}
-	response, err := r.endpoint.Send(x.ctx, route, request, body)
+	response, err := x.through.Send(x.ctx, route, request, body)
 	x.saving.Wait()
 	if err == nil {
 		defer response.Body.Close()
@@ -154,6 +158,8 @@ type exchange struct {
 	// asked is the request as the agent sent it, and turn is nil if that is no part of a conversation.
 	asked []byte
 	turn  *conversation.Turn
+	// through is the endpoint as it was when the call was sent.
+	through *upstream.Endpoint
 	// saving lasts until the snapshot that holds the request is taken, and recording until all its steps are stored.
 	saving, recording sync.WaitGroup
 

@@ -83,6 +83,7 @@ func words(value any) (found []string) {
 
 var (
 	secretName = regexp.MustCompile(`(?i)key|token$|token_|secret|passw|credential|auth`)
+	secretWord = regexp.MustCompile(`(?i)(?:^|[ ?&])(-{0,2}[\w-]*(?:key|token|secret|password))(?:=|\b )[\w+.-]{12,}(?:$|[ &=])`)
 	// online are programs that do nothing without a network, and outside those that act on the user's own machine.
 	online  = []string{"npx", "uvx", "bunx", "pnpx", "pipx", "curl", "wget", "gh", "ssh"}
 	outside = []string{"docker", "podman", "notify-send", "osascript", "afplay", "paplay", "xdg-open", "terminal-notifier", "stepwind"}
@@ -127,6 +128,10 @@ func secretIn(server object) string {
 				return name
 			}
 		}
+	}
+	// Many servers take theirs after a flag, or in their address.
+	if match := secretWord.FindStringSubmatch(strings.Join(append(words(server["args"]), server.text("url")), " ")); match != nil {
+		return match[1]
 	}
 	return ""
 }

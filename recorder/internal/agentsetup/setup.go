@@ -106,10 +106,26 @@ func New(args []string, user User) (*Plan, error) {
 	p.Agent.Env = append(p.Agent.Env,
 		"ANTHROPIC_BASE_URL="+modelURL, "ANTHROPIC_API_KEY="+placeholder,
 		"OPENAI_BASE_URL="+modelURL+"/v1", "OPENAI_API_BASE="+modelURL+"/v1", "OPENAI_API_KEY="+placeholder)
-	if name == "aider" {
-		p.Agent.Housekeeping = append(p.Agent.Housekeeping, filepath.Join(user.WorkDir, ".aider.*.history*"), filepath.Join(user.WorkDir, ".aider.input.history"), filepath.Join(user.WorkDir, ".aider.tags.cache.*"))
+	switch name {
+	case "aider":
+		p.forAider()
+	case "opencode":
+		p.Agent.Housekeeping = append(p.Agent.Housekeeping, "/tmp/.bun-*", "/tmp/opencode")
 	}
 	return p, nil
+}
+
+func (p *Plan) forAider() {
+	for _, glob := range []string{".aider.*.history*", ".aider.tags.cache.*"} {
+		p.Agent.Housekeeping = append(p.Agent.Housekeeping, filepath.Join(p.user.WorkDir, glob))
+	}
+	// Unless its installer has, Python compiles thousands of its modules at the first start. A glob has one depth.
+	const deepestModule = 10
+	if program, err := filepath.EvalSymlinks(p.Agent.Args[0]); err == nil && filepath.IsAbs(program) {
+		for depth := range deepestModule {
+			p.Agent.Housekeeping = append(p.Agent.Housekeeping, filepath.Join(program, "../../lib", strings.Repeat("*/", depth+1), "__pycache__"))
+		}
+	}
 }
 
 // checkProject refuses a folder, such as the home, whose copy would bring a login along.

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/sessions"
 )
 
 const key = "made-up-key-0123456789"
@@ -44,7 +45,8 @@ func TestClaudeCodeGetsItsSettingsAndNoLogin(t *testing.T) {
 			`"env": {"GH_TOKEN": "private", "MAX_THINKING_TOKENS": "9", "ANTHROPIC_BASE_URL": "http://gateway"},
 			"hooks": {"Stop": [{"hooks": [{"command": "jq . | ~/bin/tidy $UNKNOWN"}, {"command": "notify-send done"}]}]}}`,
 		".claude.json": `{"primaryApiKey": "private", "theme": "light", "mcpServers": {
-			"db": {"command": "db", "env": {"DB_PASSWORD": "private"}}, "docs": {"url": "https://docs.example/mcp"}, "web": {"command": "npx"}}}`,
+			"db": {"command": "db", "env": {"DB_PASSWORD": "private"}}, "docs": {"url": "https://docs.example/mcp"}, "web": {"command": "npx", "args": ["--key", "/etc/keys/server.pem", "--token", "${WEB_TOKEN_OF_MINE}"]},
+			"flag": {"command": "x", "args": ["--api-key", "private-0123456789"]}, "query": {"url": "https://q.example/?a=1&apiKey=private-0123456789"}}}`,
 	})
 	p, archive := plan(t, user, "/bin/claude", "-p", "hi")
 	require.NotContains(t, archive, "private")
@@ -54,7 +56,7 @@ func TestClaudeCodeGetsItsSettingsAndNoLogin(t *testing.T) {
 	require.Equal(t, []string{"/bin/claude", "--settings", `{"sandbox":{"enabled":false}}`, "-p", "hi"}, p.Agent.Args)
 	require.True(t, p.Agent.OneShot)
 	require.Subset(t, p.Agent.Env, []string{"ANTHROPIC_MODEL=large", "CLAUDE_CODE_OAUTH_TOKEN=" + placeholder})
-	for _, told := range []string{"leak.sh is left out", "GH_TOKEN", "notify-send would have", "db is left out", "--allow-host docs.example", "npx needs the network"} {
+	for _, told := range []string{"leak.sh is left out", "GH_TOKEN", "notify-send would have", "db is left out", "hold --api-key", "hold apiKey", "--allow-host docs.example", "npx needs the network"} {
 		require.Contains(t, strings.Join(p.Notices, "\n"), told)
 	}
 	require.Contains(t, p.Check(), "command -v "+user.Home+"/bin/tidy >/dev/null || echo 1")
@@ -88,5 +90,17 @@ func TestBrokenSettingsAreNamed(t *testing.T) {
 		_, err := New([]string{program}, userWith(t, nil, map[string]string{name: "{broken"}))
 		require.ErrorContains(t, err, name)
 		plan(t, userWith(t, nil, map[string]string{name: "\r\n"}), program)
+	}
+}
+
+func TestAidersCompiledModulesAreHousekeeping(t *testing.T) {
+	user := userWith(t, nil, map[string]string{"venv/bin/aider": ""})
+	p, _ := plan(t, user, user.Home+"/venv/bin/aider")
+	config := sessions.Config{Agent: &p.Agent, WorkDir: user.WorkDir}
+	for name, want := range map[string]bool{
+		"venv/lib/python3.12/site-packages/a/b/__pycache__/c.pyc": true, "project/.aider.input.history": true,
+		"venv/lib/python3.12/site-packages/a/b/c.py": false, "project/__pycache__/c.pyc": false,
+	} {
+		require.Equal(t, want, config.IsHousekeeping(filepath.Join(user.Home, name)), name)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -68,7 +69,7 @@ func (r Refusal) Error() string { return string(r) }
 type Endpoint struct {
 	vendors  map[string]api.Vendor
 	maxCalls int64
-	calls    atomic.Int64
+	calls    *atomic.Int64
 }
 
 // client follows no redirect, which would take the key to another address.
@@ -76,12 +77,24 @@ var client = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) er
 
 // New settles where each vendor's calls go. A vendor's own address is used only with a key for it.
 func New(agent sessions.ResidentAgent, access api.ModelAccess) (*Endpoint, error) {
-	e := &Endpoint{vendors: map[string]api.Vendor{}, maxCalls: int64(*cmp.Or(access.MaxCalls, &agent.MaxCalls))}
+	blank := Endpoint{vendors: map[string]api.Vendor{}, maxCalls: int64(agent.MaxCalls), calls: new(atomic.Int64)}
+	return blank.With(agent, access)
+}
+
+// With returns an endpoint that has the keys, the address and the cap that an access gives, and otherwise this one's.
+func (e Endpoint) With(agent sessions.ResidentAgent, access api.ModelAccess) (*Endpoint, error) {
+	e.vendors = maps.Clone(e.vendors)
+	if access.MaxCalls != nil {
+		e.maxCalls, e.calls = int64(*access.MaxCalls), new(atomic.Int64)
+	}
 	if e.maxCalls < 0 {
 		return nil, sessions.Errorf(sessions.ErrInvalid, "the cap on model calls cannot be negative")
 	}
 	for _, name := range VendorsOf(agent.Kind) {
 		vendor := access.Vendors[name]
+		if _, settled := e.vendors[name]; settled && vendor.Key == "" && access.URL == "" {
+			continue
+		}
 		vendor.BaseURL = strings.TrimRight(cmp.Or(access.URL, agent.ModelURL, vendor.BaseURL, agent.BaseURLs[name], ownAddress(name, vendor)), "/")
 		if vendor.BaseURL == "" && agent.Kind != "" {
 			return nil, sessions.Errorf(sessions.ErrInvalid, "%s; a stored login is never read, and a model that needs no key takes --model-url", noKey[name])
@@ -96,7 +109,7 @@ func New(agent sessions.ResidentAgent, access api.ModelAccess) (*Endpoint, error
 		}
 		e.vendors[name] = vendor
 	}
-	return e, nil
+	return &e, nil
 }
 
 func ownAddress(name string, vendor api.Vendor) string {
@@ -130,7 +143,7 @@ func (e *Endpoint) Send(ctx context.Context, route Route, from *http.Request, bo
 		return nil, Refusal(noKey[route.vendor] + "; then attach again")
 	}
 	if e.calls.Add(1) > e.maxCalls && e.maxCalls > 0 {
-		return nil, Refusal(fmt.Sprintf("this run has made the %d model calls that --max-calls allows", e.maxCalls))
+		return nil, Refusal(fmt.Sprintf("this run has made the %d model calls that --max-calls allows; attach or retry with that flag for more", e.maxCalls))
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, vendor.BaseURL+route.path, bytes.NewReader(body))
 	if err != nil {

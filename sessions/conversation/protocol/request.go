@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -64,6 +65,15 @@ func (r *Request) read(raw string) Item {
 
 // Field returns a part of the request as it arrived.
 func (r *Request) Field(path string) gjson.Result { return gjson.Get(r.body, path) }
+
+// Instructions returns the system prompt, wherever the protocol keeps it.
+func (r *Request) Instructions() string {
+	first := r.Field(r.Protocol.list() + ".0")
+	if role := first.Get("role").Str; role == "system" || role == "developer" {
+		return cmp.Or(r.Field("instructions").Str, text(first.Get("content")))
+	}
+	return cmp.Or(r.Field("instructions").Str, text(r.Field("system")))
+}
 
 // Tail returns the items that follow the model's last.
 func (r *Request) Tail() []Item {
