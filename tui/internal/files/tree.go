@@ -93,7 +93,7 @@ func (o *outline) addChildren(changes []sessions.FileChange, dir string, depth i
 		var n node
 		n, changes = firstChild(changes, dir)
 		// A chain of directories with one entry each is one row, unless one has more to tell than that it came or went.
-		for len(n.inside) > 0 && !isBulk(n.path) && (n.change == nil || n.change.Op() != sessions.Modified) {
+		for len(n.inside) > 0 && !isBulk(n.path) && (n.change == nil || n.change.Op() != sessions.Modified && !isOfFile(n.change)) {
 			only, rest := firstChild(n.inside, n.path)
 			if len(rest) > 0 {
 				break
@@ -104,11 +104,21 @@ func (o *outline) addChildren(changes []sessions.FileChange, dir string, depth i
 		if dir != "" {
 			n.label = strings.TrimPrefix(n.path[min(len(dir), len(n.path)):], "/")
 		}
+		if len(n.inside) > 0 && n.change != nil && isOfFile(n.change) { // it replaced the directory, or the directory it
+			o.rows = append(o.rows, node{path: n.path, label: n.label, depth: depth, change: n.change})
+			n.change = nil
+		}
 		n.open = len(n.inside) > 0 && o.isOpen(n)
 		if o.rows = append(o.rows, n); n.open {
 			o.addChildren(n.inside, n.path, depth+1)
 		}
 	}
+}
+
+// isOfFile is false for a change that concerns only a directory.
+func isOfFile(change *sessions.FileChange) bool {
+	before, after := change.Before, change.After
+	return before.Kind != tree.Dir && after.Kind != tree.Dir || before.Exists() && after.Exists() && before.Kind != after.Kind
 }
 
 func isBulk(dir string) bool { return slices.Contains(bulkDirectories, path.Base(dir)) }
@@ -131,7 +141,7 @@ func (o *outline) isOpen(dir node) bool {
 func count(changes []sessions.FileChange) (c sessions.Counts) {
 	byOp := [...]*int{&c.Created, &c.Modified, &c.Deleted, &c.Renamed}
 	for i := range changes {
-		if change := &changes[i]; change.After.Kind != tree.Dir && change.Before.Kind != tree.Dir {
+		if change := &changes[i]; isOfFile(change) {
 			*byOp[change.Op()]++
 		}
 	}
