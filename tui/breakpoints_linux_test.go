@@ -84,3 +84,18 @@ func TestTheEvidenceAtABreakpoint(t *testing.T) {
 	u.press("s").sees("Step 3", "+ port = 3").press("c")
 	require.Equal(t, "host = a\nport = 3\n", d.Run("agent", "sh", "cat config").Stdout)
 }
+
+func TestAHeldEditIsDrawnAsItWillApply(t *testing.T) {
+	u := debugAgent(t, `printf 'top\r\nhost = a\r\nport = 1\r\n' >config`)
+	u.press("H")
+	for old, shown := range map[string][]string{
+		"a\nport = 1": {"1 1 top", "- port = 1"},
+		" = ":         {"1 1 top", "fails unless it replaces all"},
+		"absent":      {"will probably fail", "- absent"},
+	} {
+		u.holds(func(ctx context.Context) (jsonview.Step, error) {
+			return u.daemon.Edit(ctx, "agent", api.Edit{Path: "config", Old: old, New: "new"}, api.Listener{})
+		}).sees(shown...).press("r").answer("no")
+		<-u.answers
+	}
+}

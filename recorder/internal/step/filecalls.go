@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/stepwind/stepwind/internal/textedit"
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/machine"
-	"github.com/stepwind/stepwind/recorder/internal/textedit"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/vmm/guest"
 )

@@ -12,6 +12,7 @@ import (
 	"github.com/stepwind/stepwind/diffview/provenance"
 	"github.com/stepwind/stepwind/diffview/termtext"
 	"github.com/stepwind/stepwind/diffview/textdiff"
+	"github.com/stepwind/stepwind/internal/textedit"
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/tui/internal/app"
@@ -41,7 +42,7 @@ func DescribeHeld(ctx context.Context, env *app.Env, theme ui.Theme, held api.He
 func heldDiff(ctx context.Context, env *app.Env, held api.Held, name string) (diff *textdiff.Diff, caveat string, err error) {
 	before, err := readAtHead(env, held.Session, name)
 	isWrite, absent := sessions.Kind(held.Kind) == sessions.KindWrite, errors.Is(err, fs.ErrNotExist) || errors.Is(err, sessions.ErrNotFound)
-	switch found := strings.Count(before, held.Old); {
+	switch {
 	case isWrite && absent:
 		caveat = "This creates the file."
 	case err != nil:
@@ -49,16 +50,20 @@ func heldDiff(ctx context.Context, env *app.Env, held api.Held, name string) (di
 	case isWrite:
 		diff, err = textdiff.Compare(ctx, []byte(before), []byte(held.Text))
 		return diff, "", err
-	case found == 0:
-		caveat = "The file does not have the text to replace, so this will probably fail."
-	case len(before)+found*len(held.Text) > textdiff.MaxBytes:
-		caveat = "The result is too large to compare, so only the call's own text is shown."
-	default:
-		if found > 1 {
-			caveat = fmt.Sprintf("The text occurs %d times, so this fails unless it replaces all.", found)
+	case held.Old != "":
+		edit := textedit.Edit{Old: held.Old, New: held.Text}
+		after, failure := edit.Apply(name, before, textdiff.MaxBytes)
+		if failure != nil {
+			edit.All, caveat = true, "The text occurs more than once, so this fails unless it replaces all."
+			after, failure = edit.Apply(name, before, textdiff.MaxBytes)
 		}
-		diff, err = textdiff.Compare(ctx, []byte(before), []byte(strings.ReplaceAll(before, held.Old, held.Text)))
-		return diff, caveat, err
+		if failure == nil {
+			diff, err = textdiff.Compare(ctx, []byte(before), []byte(after))
+			return diff, caveat, err
+		}
+		if caveat = "The file does not have the text to replace, so this will probably fail."; errors.Is(failure, textedit.ErrTooLarge) {
+			caveat = "The result is too large to compare, so only the call's own text is shown."
+		}
 	}
 	diff, err = provenance.CompareExcerpts(ctx, held.Old, held.Text)
 	return diff, caveat, err
