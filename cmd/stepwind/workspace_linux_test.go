@@ -1,6 +1,9 @@
 package main
 
 import (
+	"crypto/sha256"
+	"errors"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -65,4 +68,22 @@ func TestASecondCopyOfAFolderEqualsAWholeOne(t *testing.T) {
 	c.ok("rm", "whole")
 	start("orphan", "--exclude", "left-out")
 	require.Equal(t, "new", c.ok("exec", "orphan", "--", "cat src/edited"), "with its base deleted, the copy is whole")
+}
+
+func TestASecondCopyOfAFolderReliesOnNothingDamaged(t *testing.T) {
+	c, host := newCLI(t), t.TempDir()
+	noise := make([]byte, 1<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	plantFiles(t, host, map[string]string{"noise": string(noise)})
+	time.Sleep(50 * time.Millisecond)
+	c.ok("new", "old", "--backend", "gvisor", "--no-toolchain", "--workspace", host)
+	packs, err := filepath.Glob(filepath.Join(c.Store.Dir(), "packs", "data", "*"))
+	require.NoError(t, err)
+	pack, err := os.OpenFile(packs[0], os.O_WRONLY, 0)
+	require.NoError(t, err)
+	_, err = pack.WriteAt([]byte("damage"), 500_000)
+	require.NoError(t, errors.Join(err, pack.Close()))
+
+	c.ok("new", "fresh", "--backend", "gvisor", "--no-toolchain", "--workspace", host)
+	require.Equal(t, sha256.Sum256(noise), sha256.Sum256([]byte(c.ok("cat", "fresh", "noise"))))
 }

@@ -35,7 +35,7 @@ const (
 	ReasonNoProgram Reason = "no_program"
 	// ReasonNoUpload means that the upload was deleted or has expired.
 	ReasonNoUpload Reason = "no_upload"
-	// ReasonUnfitBase means that a workspace's base is gone, lacks a kept file, or has another image, user or secrets.
+	// ReasonUnfitBase means that a workspace's base is gone or damaged, lacks a kept file, or has another image, user or secrets.
 	ReasonUnfitBase Reason = "unfit_base"
 	// ReasonNotHeld means that the session holds no call at a breakpoint, or not the one that was named.
 	ReasonNotHeld Reason = "not_held"

@@ -8,6 +8,24 @@ import (
 	"github.com/stepwind/stepwind/sessions/object"
 )
 
+// Intact reports whether these objects of data can all be read, going by their checksums.
+func (s *Store) Intact(ids []object.ID) bool {
+	locations, err := s.data.index.locate(ids)
+	if err != nil {
+		return false
+	}
+	damaged, err := s.data.unreadable(ids, locations, indexes(len(ids)))
+	return err == nil && len(damaged) == 0
+}
+
+func indexes(count int) []int {
+	all := make([]int, count)
+	for i := range all {
+		all[i] = i
+	}
+	return all
+}
+
 // unreadable returns those of the chosen objects, by index, that could not be read back: their own record or their base's is damaged.
 // It goes by checksums, which cost far less than the hashing that came before.
 func (o *objects) unreadable(ids []object.ID, locations []pack.Location, chosen []int) (damaged []int, err error) {
@@ -24,11 +42,7 @@ func (o *objects) unreadable(ids []object.ID, locations []pack.Location, chosen 
 	if err != nil {
 		return nil, err
 	}
-	all := make([]int, len(bases))
-	for k := range all {
-		all[k] = k
-	}
-	o.readEach(bases, baseLocations, all, func(k int, _ object.ID, whole bool) {
+	o.readEach(bases, baseLocations, indexes(len(bases)), func(k int, _ object.ID, whole bool) {
 		if !whole {
 			damaged = append(damaged, deltas[k])
 		}

@@ -1,12 +1,16 @@
 package session
 
 import (
+	"context"
+	"errors"
 	"io"
 	"path"
 	"strings"
 
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/internal/machine"
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/blob"
 	"github.com/stepwind/stepwind/sessions/object"
 	"github.com/stepwind/stepwind/sessions/store"
 	"github.com/stepwind/stepwind/sessions/tree"
@@ -15,39 +19,73 @@ import (
 // maxKeptNames bounds the list of files that a new session takes from an earlier one, in bytes.
 const maxKeptNames = 1 << 30
 
-// takeBase returns the earlier step that a workspace is based on, with only the files that it keeps of that.
-// The caller must hold off collections until a machine has the tree.
-func (m *Manager) takeBase(base api.WorkspaceBase, config sessions.Config) (sessions.Record, error) {
-	unfit := api.ReasonUnfitBase.Mark(sessions.Errorf(sessions.ErrConflict, "the step %.64q cannot supply this workspace's files; send them all", base.Step))
+var errUnfitBase = api.ReasonUnfitBase.Mark(sessions.Errorf(sessions.ErrConflict, "the workspace's base cannot supply its files; send them all"))
+
+// boot starts a new session's machine. If the workspace has a base, the machine has the kept files, and boot returns that step.
+func (m *Manager) boot(ctx context.Context, config sessions.Config, base *api.WorkspaceBase, listener api.Listener) (*machine.Machine, *sessions.Record, error) {
+	if base == nil {
+		booted, err := m.Pool.Start(ctx, config, sessions.ResumePoint{}, listener)
+		return booted, nil, err
+	}
+	allowGC, err := m.Store.Hold() // until the machine has the tree
+	if err != nil {
+		return nil, nil, err
+	}
+	defer allowGC()
 	step, err := m.Store.Step(base.Step)
 	if err != nil || step.Kind != sessions.KindStart {
-		return sessions.Record{}, unfit
+		return nil, nil, errUnfitBase
 	}
-	// Its files have that session's owner, and were searched for that session's secrets alone.
+	// Its files belong to that session's user, and were searched for that session's secrets alone.
 	owner, err := m.Store.Session(step.Session)
 	if was := owner.Config; err != nil || was.ImageID != config.ImageID || was.User != config.User || len(was.Secrets)+len(config.Secrets) > 0 {
-		return sessions.Record{}, unfit
+		return nil, nil, errUnfitBase
 	}
 	kept, err := m.keptPaths(base.Kept, config.WorkDir)
 	if err != nil {
-		return sessions.Record{}, err
+		return nil, nil, err
+	}
+	files, blocks, err := m.keepOnly(step.Tree, kept, config.WorkDir)
+	if err != nil {
+		return nil, nil, err
+	}
+	// The client has the files at hand, so a new session must not come to depend on a damaged copy.
+	intact := make(chan bool, 1)
+	go func() { intact <- m.Store.Intact(blocks) }()
+	booted, err := m.Pool.Start(ctx, config, sessions.ResumePoint{Tree: files}, listener)
+	if !<-intact {
+		return nil, nil, errors.Join(errUnfitBase, booted.Close())
+	}
+	return booted, &step.Record, err
+}
+
+// keepOnly stores a tree of just some paths and the directories above the workspace, and lists the blocks of its files.
+func (m *Manager) keepOnly(root object.ID, kept map[string]bool, workDir string) (_ object.ID, blocks []object.ID, err error) {
+	note := func(_ int64, part blob.Blob) (bool, error) {
+		blocks = append(blocks, part.Root)
+		return true, nil
 	}
 	var others []string
-	for entry, err := range tree.Open(m.Store, step.Tree).Walk("/") {
-		if err != nil {
-			return sessions.Record{}, unfit
-		}
+	for entry, err := range tree.Open(m.Store, root).Walk("/") {
 		if kept[entry.Path] && entry.File.Exists() {
 			delete(kept, entry.Path)
-		} else if _, above := sessions.Below(entry.Path, config.WorkDir); !above || entry.File.Kind != tree.Dir {
+			err = errors.Join(blob.Walk(m.Store, entry.File.Content, note), blob.Walk(m.Store, entry.Before().Content, note))
+		} else if _, above := sessions.Below(entry.Path, workDir); !above || entry.File.Kind != tree.Dir {
 			others = append(others, entry.Path)
 		}
+		if err != nil {
+			return root, nil, errUnfitBase
+		}
 	}
-	if delete(kept, config.WorkDir); len(kept) > 0 { // the workspace itself may be the image's
-		return sessions.Record{}, unfit
+	if delete(kept, workDir); len(kept) > 0 { // the workspace itself may be the image's
+		return root, nil, errUnfitBase
 	}
-	step.Tree, err = m.forget(step.Tree, others)
-	return step.Record, err
+	batch := m.Store.Batch()
+	defer batch.Close()
+	if root, err = tree.Forget(batch, root, others); err != nil {
+		return root, nil, err
+	}
+	return root, blocks, batch.Commit(func(*store.Tx) error { return nil })
 }
 
 func (m *Manager) keptPaths(upload, workDir string) (map[string]bool, error) {
@@ -67,14 +105,4 @@ func (m *Manager) keptPaths(upload, workDir string) (map[string]bool, error) {
 		kept[path.Join(workDir, name)] = true
 	}
 	return kept, nil
-}
-
-func (m *Manager) forget(root object.ID, paths []string) (object.ID, error) {
-	batch := m.Store.Batch()
-	defer batch.Close()
-	root, err := tree.Forget(batch, root, paths)
-	if err != nil {
-		return root, err
-	}
-	return root, batch.Commit(func(*store.Tx) error { return nil })
 }

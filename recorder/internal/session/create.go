@@ -10,7 +10,6 @@ import (
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/keyring"
-	"github.com/stepwind/stepwind/recorder/internal/machine"
 	"github.com/stepwind/stepwind/recorder/internal/step"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/secret"
@@ -79,25 +78,6 @@ func (m *Manager) New(ctx context.Context, request api.NewSession, listener api.
 	t.setMachine(booted)
 	t.save = save
 	return session, nil
-}
-
-// boot starts a new session's machine, with the files that it takes from its base if it has one.
-func (m *Manager) boot(ctx context.Context, config sessions.Config, from *api.WorkspaceBase, listener api.Listener) (_ *machine.Machine, base *sessions.Record, err error) {
-	var point sessions.ResumePoint
-	if from != nil {
-		allowGC, err := m.Store.Hold()
-		if err != nil {
-			return nil, nil, err
-		}
-		defer allowGC()
-		record, err := m.takeBase(*from, config)
-		if err != nil {
-			return nil, nil, err
-		}
-		base, point.Tree = &record, record.Tree
-	}
-	booted, err := m.Pool.Start(ctx, config, point, listener)
-	return booted, base, err
 }
 
 // redactRequest returns a request's secrets, and takes them out of the rest of it.
