@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/stepwind/stepwind/internal/textedit"
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/machine"
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/textedit"
 	"github.com/stepwind/stepwind/vmm/guest"
 )
 
