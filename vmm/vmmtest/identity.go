@@ -30,7 +30,11 @@ var identityTrials = map[string]func(*testing.T, *Box){
 	"a write through a name that is gone reaches the other": func(t *testing.T, b *Box) {
 		point := b.Run("mkdir d; exec 5>tmp 6>>other; echo 1 >&5; ln tmp d/final; rm tmp; ln other kept; : >x; mv x other").Point
 		for _, b := range []*Box{b, point.Restore(t)} {
-			require.Equal(t, map[string]string{"/workspace/d/final": "1\n2\n", "/workspace/kept": "a\n"}, contents(b.Run("echo 2 >&5; echo a >&6")))
+			written := contents(b.Run("echo 2 >&5; echo a >&6"))
+			// A virtual machine hears of the write under the old name too, and sends the file that has it now.
+			require.Empty(t, written["/workspace/other"])
+			delete(written, "/workspace/other")
+			require.Equal(t, map[string]string{"/workspace/d/final": "1\n2\n", "/workspace/kept": "a\n"}, written)
 			b.Run("true")
 			step := b.Run("echo 3 >&5; exec 5>&-; cat d/final")
 			require.Equal(t, []any{"1\n2\n3\n", map[string]string{"/workspace/d/final": "1\n2\n3\n"}}, []any{step.Stdout, contents(step)})

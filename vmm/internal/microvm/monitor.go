@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 
 	"github.com/stepwind/stepwind/vmm"
@@ -86,7 +87,10 @@ func (k Kernel) Probe() error {
 	if err != nil {
 		return err
 	}
-	if err := kernel.Check(path, k.modules()); err != nil {
+	if _, err = os.Stat(path); err == nil {
+		err = kernel.Check(path, k.modules())
+	}
+	if err != nil {
 		return fmt.Errorf("%w: %w", vmm.ErrUnavailable, err)
 	}
 	return nil
