@@ -95,3 +95,8 @@ func TestTheMachineHasTheSizeAskedFor(t *testing.T) {
 	require.Regexp(t, `^1\nMemTotal: +524288 kB\n$`, b.Run("nproc; grep MemTotal /proc/meminfo").Stdout)
 	require.Contains(t, b.Run("! head -c 32M /dev/zero > big").Stderr, "No space left")
 }
+
+func TestATerminalRefusesAnOffsetAsOnLinux(t *testing.T) {
+	step := hostSuite(t).Boot(t).Record(guest.Command{Lang: guest.Python, Code: `import os; os.pwrite(os.openpty()[1], b"a", 0)`})
+	require.Contains(t, step.Stderr, "Illegal seek")
+}

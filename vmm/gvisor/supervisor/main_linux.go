@@ -31,6 +31,7 @@ func Run() error {
 	}
 	applyMachineSize()
 	restartInterruptedOpens()
+	refuseOffsetsAsLinuxDoes()
 	limitForks()
 	offerLayer()
 	maincli.Main()
