@@ -111,6 +111,7 @@ func New(args []string, user User) (*Plan, error) {
 		p.forAider()
 	case "opencode":
 		p.Agent.Housekeeping = append(p.Agent.Housekeeping, "/tmp/.bun-*", "/tmp/opencode")
+		p.keepsAtHome(".local/share/opentui", ".npm/_logs", ".npm/_update-notifier-last-checked")
 	}
 	return p, nil
 }
