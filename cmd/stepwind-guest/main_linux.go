@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"path/filepath"
 
 	"github.com/stepwind/stepwind/vmm/guest/agent"
 	"github.com/stepwind/stepwind/vmm/guest/gvisorroot"
@@ -9,6 +10,9 @@ import (
 )
 
 func run() error {
+	if filepath.Base(os.Args[0]) == "sudo" {
+		os.Exit(agent.Sudo(os.Args[1:]))
+	}
 	if vm.Booted() {
 		return vm.Serve()
 	}

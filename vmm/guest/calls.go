@@ -76,6 +76,11 @@ func (c *Client) Interrupt(ctx context.Context, commandID string) error {
 	return c.Call(ctx, OpInterrupt, commandID, nil)
 }
 
+// EndContext ends the interpreter of a Cell's context, if it has one. Its next code starts another.
+func (c *Client) EndContext(ctx context.Context, lang, name string) error {
+	return asFileError(c.Call(ctx, OpEndContext, Command{Lang: lang, Cell: &Cell{Context: name}}, nil))
+}
+
 // Extract unpacks a tar archive as the session's user, and returns the
 // absolute path of its root. A refusal by the guest's file system is a *FileError.
 func (c *Client) Extract(ctx context.Context, where Extraction, archive io.ReadSeeker) (path string, err error) {

@@ -19,6 +19,7 @@ const (
 	OpProgramFollow = "program.follow"
 	OpProgramInput  = "program.input"
 	OpProgramSignal = "program.signal"
+	OpProgramForget = "program.forget"
 )
 
 const (
@@ -49,11 +50,15 @@ type Program struct {
 	ID string
 	// Args starts with a path, or with a name to look for on the program's PATH.
 	Args []string
-	// Env adds KEY=VALUE pairs to the session's. Dir defaults to the workspace, and User to the session's.
+	// Env adds KEY=VALUE pairs to the session's. Dir may start with ~. It defaults to the workspace, and User to the session's.
 	Env       []string `cbor:",omitempty"`
 	Dir, User string   `cbor:",omitempty"`
 	// Window gives the program a terminal. Without one it has three pipes.
 	Window Window
+	// NoInput closes its input at once.
+	NoInput bool `cbor:",omitempty"`
+	// Followed makes it wait a few seconds for a follower to come, or to come back, rather than lose output.
+	Followed bool `cbor:",omitempty"`
 }
 
 // ProgramStatus describes a program that has been started.
@@ -176,4 +181,9 @@ func (c *Client) SendInput(ctx context.Context, id string, input Input) error {
 func (c *Client) SignalProgram(ctx context.Context, id string, signal int) error {
 	request := SignalRequest{id, rand.Text(), signal}
 	return c.persist(ctx, OpProgramSignal, func() any { return request }, nil)
+}
+
+// ForgetProgram frees the output of a program that has ended, which would otherwise be in later snapshots.
+func (c *Client) ForgetProgram(ctx context.Context, id string) error {
+	return c.persist(ctx, OpProgramForget, func() any { return id }, nil)
 }

@@ -29,6 +29,8 @@ type Setup struct {
 	Dir string
 	// User is a name or number, with an optional ":group". Empty means root.
 	User string
+	// AddUser creates User if the image has no such account, and lets it use sudo.
+	AddUser bool `cbor:",omitempty"`
 	// Processes bounds processes and threads together. It must be the machine's, and zero is no limit.
 	Processes int `cbor:",omitempty"`
 	// Proxy has the guest listen at ProxyAddress, for Client.ServeProxy.
@@ -64,7 +66,20 @@ type Command struct {
 	// Timeout is unlimited if zero, and MaxOutput is DefaultMaxOutput.
 	Timeout   time.Duration
 	MaxOutput int
+	// Cell is set if the code is a notebook's.
+	Cell *Cell `cbor:",omitempty"`
 }
+
+// Cell makes Python and Node report their last value and their errors as results, instead of printing them.
+type Cell struct {
+	// Context names an interpreter of its own, which starts in Dir. Empty means the session's.
+	Context, Dir string
+	// Env holds KEY=VALUE pairs for this code alone.
+	Env []string
+}
+
+// OpEndContext takes a Command, of which only the language and the context count.
+const OpEndContext = "context.end"
 
 // ExecRequest asks for a command's events, skipping those already received.
 type ExecRequest struct {
@@ -104,6 +119,8 @@ type Result struct {
 	Notices []string
 	// Results has a line of JSON for each figure, and for the last value. It is unchecked.
 	Results []byte `cbor:",omitempty"`
+	// Count is how many commands the interpreter has been given.
+	Count int `cbor:",omitempty"`
 }
 
 // MaxResults bounds a Result's Results, in bytes.
@@ -116,6 +133,9 @@ type Extraction struct {
 	Path string
 	// Name is used instead, inside Path, when the root entry is a file and Path a directory.
 	Name string
+	// Owner is the USER[:GROUP] to give the files to, in place of the session's. KeepOwners takes the archive's numbers instead.
+	Owner      string `cbor:",omitempty"`
+	KeepOwners bool   `cbor:",omitempty"`
 }
 
 // State is what is going on in the guest.

@@ -28,6 +28,7 @@ type Agent struct {
 	copies     copies
 	programs   programs
 	model      modelPort
+	watchers   watchers
 
 	// turn is held while a command or an extraction runs.
 	turn sync.Mutex
@@ -51,17 +52,19 @@ func New() *Agent {
 
 	a := &Agent{reaper: startReaper(), interpreters: map[string]*interpreter{}}
 	a.handlers = map[string]wire.Handler{
-		guest.OpPing:      wire.Handle(func(any, *wire.Stream) error { return nil }),
-		guest.OpSetup:     wire.Handle(a.serveSetup),
-		guest.OpRevise:    wire.Handle(a.serveRevise),
-		guest.OpExec:      wire.Handle(a.serveExec),
-		guest.OpInterrupt: wire.Handle(a.serveInterrupt),
-		guest.OpExtract:   wire.Handle(a.serveExtract),
-		guest.OpRead:      wire.Handle(a.serveRead),
-		guest.OpWrite:     wire.Handle(a.serveWrite),
-		guest.OpList:      wire.Handle(a.serveList),
-		guest.OpCopies:    wire.Handle(a.serveCopies),
-		guest.OpState:     wire.Handle(func(_ any, s *wire.Stream) error { return s.Send(a.State()) }),
+		guest.OpPing:       wire.Handle(func(any, *wire.Stream) error { return nil }),
+		guest.OpSetup:      wire.Handle(a.serveSetup),
+		guest.OpRevise:     wire.Handle(a.serveRevise),
+		guest.OpExec:       wire.Handle(a.serveExec),
+		guest.OpInterrupt:  wire.Handle(a.serveInterrupt),
+		guest.OpEndContext: wire.Handle(a.serveEndContext),
+		guest.OpUsage:      wire.Handle(func(_ any, s *wire.Stream) error { return s.Send(usage()) }),
+		guest.OpExtract:    wire.Handle(a.serveExtract),
+		guest.OpRead:       wire.Handle(a.serveRead),
+		guest.OpWrite:      wire.Handle(a.serveWrite),
+		guest.OpList:       wire.Handle(a.serveList),
+		guest.OpCopies:     wire.Handle(a.serveCopies),
+		guest.OpState:      wire.Handle(func(_ any, s *wire.Stream) error { return s.Send(a.State()) }),
 
 		guest.OpTerminalOpen:  wire.Handle(a.serveTerminalOpen),
 		guest.OpTerminalRead:  a.onTerminal((*terminal).serveRead),
@@ -71,6 +74,7 @@ func New() *Agent {
 	a.tunnels.register(a.handlers)
 	a.model.register(a.handlers)
 	a.registerPrograms()
+	a.registerPaths()
 	a.watchForks()
 	return a
 }

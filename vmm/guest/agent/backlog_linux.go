@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/stepwind/stepwind/vmm/guest"
 	"github.com/stepwind/stepwind/vmm/internal/wire"
@@ -19,6 +20,8 @@ const (
 	// maxBacklogPieces bounds a backlog whose streams take turns byte by byte.
 	maxBacklogPieces = 16 << 10
 	maxModes         = 64
+	// followerGrace is how long a place is kept for a follower that is expected.
+	followerGrace = 10 * time.Second
 )
 
 var privateModes = regexp.MustCompile(`\x1b\[\?([0-9;]+)([hl])`)
@@ -37,6 +40,9 @@ type backlog struct {
 	// followers has the position of each reader, for which the program waits rather than lose output.
 	followers map[*int64]bool
 	exitCode  *int
+	// followed is set if a follower is expected, and place is the position in followers that is kept for it.
+	followed bool
+	place    *int64
 }
 
 func newBacklog(limit int64, window guest.Window) *backlog {
@@ -78,6 +84,16 @@ func (b *backlog) awaitedLocked(position int64) bool {
 	return false
 }
 
+func (b *backlog) keepPlaceLocked(at int64) {
+	b.place, b.followers[&at] = &at, true
+	time.AfterFunc(followerGrace, func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		delete(b.followers, &at)
+		b.changed.Broadcast()
+	})
+}
+
 func (b *backlog) dropOldestLocked() {
 	oldest := b.pieces[0]
 	b.pieces[0] = guest.ProgramOutput{}
@@ -112,6 +128,7 @@ func (b *backlog) follow(at int64, send func(guest.ProgramOutput) error) (int, e
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.followers[&at] = true
+	delete(b.followers, b.place)
 	defer b.changed.Broadcast()
 	defer delete(b.followers, &at)
 	for at < b.end || b.exitCode == nil {
@@ -124,6 +141,9 @@ func (b *backlog) follow(at int64, send func(guest.ProgramOutput) error) (int, e
 		err := send(piece)
 		b.mu.Lock()
 		if err != nil {
+			if b.followed && len(b.followers) == 1 {
+				b.keepPlaceLocked(at - b.limit/2) // what was last sent may not have arrived
+			}
 			return 0, err
 		}
 		at += piece.Length()

@@ -2,7 +2,8 @@
 //
 // Requests are lines of JSON on descriptor 3, and answers go to descriptor 4.
 // Code goes through the inspector, whose REPL mode allows top-level await and
-// lets a later step declare a name again.
+// lets a later step declare a name again. A request with cell_env is a notebook's
+// cell, whose last value and errors go to a file of results, a line of JSON each.
 'use strict';
 
 const fs = require('fs');
@@ -14,6 +15,8 @@ const readline = require('readline');
 const { pathToFileURL } = require('url');
 const util = require('util');
 const vm = require('vm');
+
+const MAX_TEXT = 64 << 10;
 
 const inspector = new Session();
 inspector.connect();
@@ -121,7 +124,39 @@ async function execute(request) {
 function report(error) {
   const ours = (line) => /^\s+at /.test(line) && (line.includes(__filename) || /\bnode:(vm|inspector|internal\/util)\b|new Promise/.test(line));
   const text = util.inspect(error).split('\n').filter((line) => !ours(line));
-  console.error(`Uncaught ${text.join('\n')}`);
+  const traceback = `Uncaught ${text.join('\n')}`;
+  if (!step?.results) console.error(traceback);
+  else addResult({ error: { name: String(error?.name ?? 'Error'), value: String(error?.message ?? util.inspect(error)), traceback } });
+}
+
+/** @param {object} result */
+function addResult(result) {
+  fs.appendFileSync(step.results, `${JSON.stringify(result)}\n`);
+}
+
+/** @param {unknown} value */
+function show(value) {
+  if (!step.results) return console.log(util.inspect(value));
+  const result = { type: 'value', last: true, text: (typeof value === 'string' ? value : util.inspect(value)).slice(0, MAX_TEXT) };
+  try {
+    if (JSON.stringify(value).length < MAX_TEXT) result.json = value;
+  } catch {
+    // Its text stands for a value that is not plain data.
+  }
+  return addResult(result);
+}
+
+/**
+ * Sets variables, and returns the values that they had.
+ * @param {string} pairs
+ * @returns {[string, string | undefined][]}
+ */
+function setVariables(pairs = '') {
+  return pairs.split('\0').map((pair) => /^([^=]+)=([^]*)/.exec(pair)).filter(Boolean).map(([, key, value]) => {
+    const old = process.env[key];
+    process.env[key] = value;
+    return [key, old];
+  });
 }
 
 /**
@@ -138,12 +173,18 @@ function attach(fd, pipe) {
 function run(request) {
   attach(1, request.stdout);
   attach(2, request.stderr);
-  for (const [, key, value] of request.env.split('\0').map((pair) => /^([^=]+)=([^]*)/.exec(pair)).filter(Boolean)) process.env[key] = value;
+  setVariables(request.env);
+  const replaced = setVariables(request.cell_env);
   if (fs.existsSync(request.cd)) process.chdir(request.cd);
   const current = {
+    results: 'cell_env' in request ? request.results : null,
     end(exitCode) {
       if (step !== current) return;
       step = null;
+      for (const [key, value] of replaced) {
+        if (value === undefined) delete process.env[key];
+        else process.env[key] = value;
+      }
       process.exitCode = undefined;
       inspector.post('Runtime.releaseObjectGroup', { objectGroup: 'step' });
       fs.writeSync(4, `${request.token} ${exitCode}\n`);
@@ -152,7 +193,7 @@ function run(request) {
   step = current;
   execute(request).then(
     ([value]) => {
-      if (value !== undefined && step === current) console.log(util.inspect(value));
+      if (value !== undefined && step === current) show(value);
       current.end(Number(process.exitCode ?? 0));
     },
     (error) => {

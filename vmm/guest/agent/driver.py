@@ -2,6 +2,7 @@
 
 Requests are lines of JSON on descriptor 3, and answers go to descriptor 4.
 A step's figures and last value go to a file, a line of JSON each.
+A request with cell_env is a notebook's cell: its errors go there too, and it has Jupyter's display and `!`.
 Images bring their own Python, so this keeps to what 3.6 has.
 """
 
@@ -15,12 +16,13 @@ import io
 import json
 import linecache
 import os
+import re
 import signal
 import sys
 import traceback
 import types
 import weakref
-from typing import Any, Dict, List, MutableMapping
+from typing import Any, Dict, List, MutableMapping, Optional
 
 # These keep within what the recorder accepts.
 MAX_FIGURES = 31
@@ -34,6 +36,19 @@ MAX_ROWS = 100
 MAX_COLUMNS = 50
 MAX_INDEX_COLUMNS = 8
 MAX_CELL = 200
+
+# The methods by which a value offers Jupyter other forms of itself.
+FORMAT_METHODS = {
+    "text/html": "_repr_html_",
+    "text/markdown": "_repr_markdown_",
+    "text/latex": "_repr_latex_",
+    "image/svg+xml": "_repr_svg_",
+    "image/png": "_repr_png_",
+    "image/jpeg": "_repr_jpeg_",
+    "application/pdf": "_repr_pdf_",
+    "application/json": "_repr_json_",
+    "application/javascript": "_repr_javascript_",
+}
 
 # Python before 3.8 cannot compile an await outside a function.
 ALLOW_AWAIT = getattr(ast, "PyCF_ALLOW_TOP_LEVEL_AWAIT", 0)
@@ -130,13 +145,48 @@ def as_table(frame: Any) -> Dict[str, Any]:
     }
 
 
+def formats_of(value: Any) -> Dict[str, Any]:
+    """Returns a value's forms by media type."""
+
+    def ask(method: str, *args: Any) -> Any:
+        try:
+            form = getattr(value, method)(*args)
+        except Exception:  # noqa: BLE001 - most values lack most forms
+            return None
+        return form[0] if isinstance(form, tuple) else form
+
+    formats = {kind: ask(method) for kind, method in FORMAT_METHODS.items()}
+    bundle = ask("_repr_mimebundle_", None, None)
+    formats.update(bundle if isinstance(bundle, dict) else {})
+    if is_a(value, "pandas", "DataFrame") and value.size <= MAX_ITEMS:
+        plain = value.astype(object).where(value.notna(), None)
+        formats["e2b/data"] = {str(name): column.tolist() for name, column in plain.items()}
+    return formats
+
+
+def chart_of(figure: Any) -> Dict[str, Any]:
+    """Returns a figure's data, if the sandbox has E2B's package for that."""
+    try:
+        return {"e2b/chart": importlib.import_module("e2b_charts").chart_figure_to_dict(figure)}
+    except Exception:  # noqa: BLE001 - the picture is enough
+        return {}
+
+
+def as_text(form: Any) -> str:
+    if isinstance(form, bytes):
+        return binascii.b2a_base64(form, newline=False).decode()
+    if isinstance(form, str):
+        return form
+    return json.dumps(form, default=lambda item: item.tolist() if hasattr(item, "tolist") else str(item))
+
+
 class Results:
     """Reports the running step's figures and last value."""
 
     def __init__(self) -> None:
         self.path, self.pid = "", os.getpid()
         self.figures = self.figure_bytes = 0
-        self.full = False
+        self.full = self.cell = False
         # For each figure, a hash of its last picture.
         self.drawn: MutableMapping[Any, int] = weakref.WeakKeyDictionary()
 
@@ -152,14 +202,20 @@ class Results:
     def left_out(self, what: str, why: object) -> None:
         print(f"stepwind: {what} was left out of the results: {why}", file=sys.stderr)
 
-    def add_value(self, value: Any, text: str) -> None:
+    def add_value(self, value: Any, text: str, last: bool = True, formats: Optional[Dict[str, Any]] = None) -> None:
         result: Dict[str, Any] = {"type": "value", "text": clip(text, MAX_TEXT)}
+        if self.cell:
+            offered = formats_of(value) if formats is None else formats
+            forms = {k: as_text(form) for k, form in offered.items() if isinstance(form, (str, bytes, dict, list))}
+            result.update(last=last, formats=forms)
+            if "image/png" in forms:
+                result.update(type="image", png=forms.pop("image/png"))
         try:
             if is_a(value, "pandas", "Series"):
                 value = value.to_frame("" if value.name is None else value.name)
             if is_a(value, "pandas", "DataFrame"):
                 result.update(type="table", table=as_table(value))
-            else:
+            elif formats is None:
                 result["json"] = as_json(value)
         except Exception:  # noqa: BLE001, S110 - its text stands for a value that has no richer form
             pass
@@ -179,19 +235,20 @@ class Results:
             png = picture.getvalue()
             if always or self.drawn.get(figure) != hash(png):
                 self.drawn[figure] = hash(png)
-                self.add_png(png, repr(figure))
+                self.add_png(png, repr(figure), chart_of(figure) if self.cell else {})
         except Exception as error:  # noqa: BLE001 - the step itself did not fail
             self.drawn[figure] = 0
             self.left_out(repr(figure), error)
         figure.stale = False
 
-    def add_png(self, png: bytes, text: str) -> None:
+    def add_png(self, png: bytes, text: str, formats: Dict[str, Any]) -> None:
         self.figures, self.figure_bytes = self.figures + 1, self.figure_bytes + len(png) * 4 // 3
         self.full = self.figures > MAX_FIGURES or self.figure_bytes > MAX_FIGURE_BYTES
         if self.full:
             self.left_out(f"figure {self.figures}, like any after it,", "the step has too many, or they are too large")
         else:
-            self.write({"type": "image", "text": text, "png": binascii.b2a_base64(png, newline=False).decode()})
+            forms = {kind: as_text(form) for kind, form in formats.items()}
+            self.write({"type": "image", "text": text, "png": as_text(png), "formats": forms or None})
 
     def add_figures(self, always: bool, last_value: Any = None) -> None:
         for figure in open_figures():
@@ -217,11 +274,61 @@ def show(*args: Any, **kwargs: Any) -> None:
     sys.modules["matplotlib.pyplot"].close("all")
 
 
-class PyplotHook:
-    """Gives pyplot the show above, if a step ever imports it."""
+def display_values(*values: Any, raw: bool = False, **options: Any) -> None:
+    """Is Jupyter's display: each value becomes a result. A raw one maps media types to its forms."""
+    for value in values:
+        if not results.cell:
+            print(repr(value))
+        elif raw:
+            results.add_value(None, value.get("text/plain", ""), last=False, formats=value)
+        elif is_a(value, "matplotlib.figure", "Figure"):
+            results.add_figure(value, always=True)
+        else:
+            results.add_value(value, repr(value), last=False)
+
+
+def run_line(command: str) -> None:
+    import subprocess  # slow to load
+
+    flush()
+    subprocess.call(command, shell=True)
+
+
+def without_escapes(source: str) -> str:
+    """Rewrites a cell that is not plain Python: it may be indented, and have lines such as !ls and %pip."""
+    import textwrap
+
+    def rewrite(line: Any) -> str:
+        indent, mark, rest = line.groups()
+        name = rest.split()[0]
+        if mark == "!":
+            return f"{indent}__import__('_stepwind').run_line({rest!r})"
+        if name == "pip":
+            return f"{indent}__import__('_stepwind').run_line({sys.executable + ' -m ' + rest!r})"
+        if name == "matplotlib":
+            return indent + "pass"
+        raise SyntaxError(f"%{name} is one of IPython's magics, of which Stepwind has only %pip and %matplotlib")
+
+    try:
+        compile(source, "", "exec", ast.PyCF_ONLY_AST | ALLOW_AWAIT, dont_inherit=True)
+    except SyntaxError:
+        return re.sub(r"(?m)^([ \t]*)([!%])([A-Za-z%./].*)", rewrite, textwrap.dedent(source))
+    return source
+
+
+# What changes in a module when a step imports it.
+PATCHES: Dict[str, Any] = {
+    "matplotlib.pyplot": lambda module: setattr(module, "show", show),
+    "IPython.display": lambda module: setattr(module, "display", display_values),
+    "PIL.Image": lambda module: setattr(module.Image, "show", lambda image, *args, **kwargs: display_values(image)),
+}
+
+
+class PatchHook:
+    """Applies PATCHES."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != "matplotlib.pyplot":
+        if name not in PATCHES:
             return None
         spec: Any = importlib.machinery.PathFinder.find_spec(name, path)
         if spec is not None:
@@ -229,7 +336,7 @@ class PyplotHook:
 
             def exec_module(module: Any) -> None:
                 load(module)
-                module.show = show
+                PATCHES[name](module)
 
             spec.loader.exec_module = exec_module
         return spec
@@ -238,10 +345,16 @@ class PyplotHook:
 def display(value: Any) -> None:
     """Prints the last value as the prompt would, and reports it after the step's figures."""
     results.add_figures(always=False, last_value=value)
+    if results.cell and open_figures():
+        sys.modules["matplotlib.pyplot"].close("all")  # as in Jupyter, the next cell draws a new figure
     if value is None:
         return
     text = repr(value)
-    if sys.displayhook is sys.__displayhook__:
+    if results.cell:
+        vars(builtins)["_"] = value
+        if is_a(value, "matplotlib.figure", "Figure"):
+            return
+    elif sys.displayhook is sys.__displayhook__:
         print(text)
         vars(builtins)["_"] = value
     else:
@@ -292,7 +405,7 @@ def run_in_loop(codes: List[types.CodeType], namespace: Dict[str, Any]) -> Any:
 
 def report(error: BaseException) -> int:
     """Says what Python would about an exception that ended a script, and returns the exit code."""
-    if isinstance(error, SystemExit):
+    if isinstance(error, SystemExit) and not results.cell:
         if error.code is None or isinstance(error.code, int):
             return (error.code or 0) & 0xFF
         print(error.code, file=sys.stderr)
@@ -302,8 +415,21 @@ def report(error: BaseException) -> int:
     if own:
         del summary.stack[: own[0]]  # the event loop's frames
     summary.stack[:] = [frame for frame in summary.stack if frame.filename != __file__]
-    sys.stderr.write("".join(summary.format()))
+    text = "".join(summary.format())
+    if results.cell:
+        results.write({"error": {"name": type(error).__name__, "value": str(error), "traceback": text}})
+    else:
+        sys.stderr.write(text)
     return 1
+
+
+def set_variables(pairs: str) -> Dict[str, Optional[str]]:
+    """Returns the values that were replaced."""
+    replaced = {}
+    for pair in filter(None, pairs.split("\0")):
+        key, _, value = pair.partition("=")
+        replaced[key], os.environ[key] = os.environ.get(key), value
+    return replaced
 
 
 def run(request: Dict[str, str], namespace: Dict[str, Any]) -> int:
@@ -312,20 +438,26 @@ def run(request: Dict[str, str], namespace: Dict[str, Any]) -> int:
     attach("stderr", 2, request["stderr"])
     with open(request["code"], encoding="utf-8-sig", errors="surrogateescape") as file:
         source = file.read()
-    for pair in filter(None, request["env"].split("\0")):
-        key, _, value = pair.partition("=")
-        os.environ[key] = value
+    set_variables(request["env"])
+    replaced = set_variables(request.get("cell_env", ""))
     results.begin(request["results"])
+    results.cell = "cell_env" in request
     importlib.invalidate_caches()  # earlier steps may have written modules
     try:
         try:
             running = True
             if os.path.isdir(request["cd"]):
                 os.chdir(request["cd"])
+            if results.cell:
+                vars(builtins)["display"] = display_values
+                source = without_escapes(source)
             execute(source, "<{}>".format(request["name"]), namespace)
             return 0
         finally:
             running = False
+            for key, value in replaced.items():
+                os.environ.pop(key, None)
+                os.environ.update({} if value is None else {key: value})
             flush()
     except BaseException as error:  # noqa: BLE001 - whatever a step raises is its result
         return report(error)
@@ -348,7 +480,7 @@ def main() -> None:
     open_text("stderr", 2)
     sys.argv[:] = [""]
     sys.path[0] = ""
-    sys.meta_path.insert(0, PyplotHook())
+    sys.meta_path.insert(0, PatchHook())
     # Steps get a __main__ of their own, where pickle can find their classes.
     sys.modules["_stepwind"] = sys.modules["__main__"]
     module = sys.modules["__main__"] = types.ModuleType("__main__")

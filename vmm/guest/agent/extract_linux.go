@@ -20,6 +20,12 @@ func (a *Agent) serveExtract(where guest.Extraction, s *wire.Stream) error {
 	a.turn.Lock()
 	defer a.turn.Unlock()
 	id, dir := a.current()
+	if where.Owner != "" {
+		var err error
+		if _, id.credential, err = lookUpUser(where.Owner); err != nil {
+			return err
+		}
+	}
 	root := filepath.Clean(where.Path)
 	if !filepath.IsAbs(root) {
 		root = filepath.Join(dir, root)
@@ -41,6 +47,9 @@ func (a *Agent) serveExtract(where guest.Extraction, s *wire.Stream) error {
 			}
 		}
 		header.Name = filepath.Join(root, filepath.Join("/", header.Name))
+		if where.KeepOwners {
+			id.credential.Uid, id.credential.Gid = uint32(header.Uid), uint32(header.Gid)
+		}
 		if err := id.extract(header, root, archive); err != nil {
 			return err
 		}

@@ -12,11 +12,14 @@ import (
 	"time"
 
 	"github.com/stepwind/stepwind/vmm/guest"
+	"github.com/stepwind/stepwind/vmm/internal/wire"
 )
 
 // interpreter is a running shell, Python or Node. It reads requests from one
 // pipe, and answers each on another with a line: its token and an exit code.
 type interpreter struct {
+	// key is its place in Agent.interpreters.
+	key      string
 	language *language
 	process  *child
 	requests *os.File
@@ -24,6 +27,8 @@ type interpreter struct {
 	followedDir string
 	// newEnv holds KEY=VALUE pairs for Python or Node to set before its next command.
 	newEnv []string
+	// count is how many commands it has been given.
+	count int
 
 	mu       sync.Mutex
 	token    int
@@ -31,11 +36,18 @@ type interpreter struct {
 	answered bool // whether it has ever said anything
 }
 
-// interpreterFor returns a language's interpreter, started if need be.
-func (a *Agent) interpreterFor(name string, result *guest.Result) (*interpreter, error) {
-	lang := languages[name]
+func interpreterKey(command guest.Command) string {
+	if command.Cell == nil || command.Cell.Context == "" {
+		return command.Lang
+	}
+	return command.Lang + " " + command.Cell.Context
+}
+
+// interpreterFor returns a command's interpreter, started if need be.
+func (a *Agent) interpreterFor(command guest.Command, result *guest.Result) (*interpreter, error) {
+	lang, name := languages[command.Lang], interpreterKey(command)
 	if lang == nil {
-		return nil, fmt.Errorf("unknown language %q", name)
+		return nil, fmt.Errorf("unknown language %q", command.Lang)
 	}
 	a.mu.Lock()
 	in := a.interpreters[name]
@@ -53,8 +65,22 @@ func (a *Agent) interpreterFor(name string, result *guest.Result) (*interpreter,
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.interpreters[name] = in
+	in.key, a.interpreters[name] = name, in
 	return in, nil
+}
+
+func (a *Agent) serveEndContext(command guest.Command, _ *wire.Stream) error {
+	a.turn.Lock()
+	defer a.turn.Unlock()
+	a.mu.Lock()
+	in := a.interpreters[interpreterKey(command)]
+	a.mu.Unlock()
+	if in != nil {
+		in.process.signal(syscall.SIGKILL)
+		<-in.process.done
+		a.retire(in)
+	}
+	return nil
 }
 
 func (a *Agent) startInterpreter(lang *language) (*interpreter, error) {
@@ -108,7 +134,7 @@ func (a *Agent) retire(in *interpreter) {
 	_ = in.requests.Close()
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	delete(a.interpreters, in.language.name)
+	delete(a.interpreters, in.key)
 }
 
 func (in *interpreter) readAnswers(answers *os.File) {
@@ -143,17 +169,21 @@ func (in *interpreter) expect() (string, <-chan int) {
 }
 
 // submit runs the code file. Python and Node follow the shell when it changes directory.
-func (in *interpreter) submit(name, shellDir string) <-chan int {
+func (in *interpreter) submit(command guest.Command, shellDir string) <-chan int {
 	token, answer := in.expect()
+	in.count++
 	if in.language == shell {
 		in.send(shellRun + shellAnswer(token))
 		return answer
+	}
+	if command.Cell != nil && command.Cell.Context != "" {
+		shellDir = command.Cell.Dir
 	}
 	moveTo := ""
 	if shellDir != in.followedDir {
 		moveTo, in.followedDir = shellDir, shellDir
 	}
-	in.send(driverRequest(token, name, moveTo, in.newEnv))
+	in.send(driverRequest(token, command, moveTo, in.newEnv))
 	in.newEnv = nil
 	return answer
 }

@@ -65,10 +65,14 @@ func (l *language) commandLine() ([]string, error) {
 }
 
 // driverRequest is the line of JSON that makes a driver run the code file.
-func driverRequest(token, name, moveTo string, env []string) string {
-	line, _ := json.Marshal(map[string]string{ // strings always encode
-		"token": token, "name": name, "cd": moveTo, "code": codeFile, "stdout": stdoutPipe, "stderr": stderrPipe, "results": resultsFile,
+func driverRequest(token string, command guest.Command, moveTo string, env []string) string {
+	request := map[string]string{
+		"token": token, "name": command.Name, "cd": moveTo, "code": codeFile, "stdout": stdoutPipe, "stderr": stderrPipe, "results": resultsFile,
 		"env": strings.Join(env, "\x00"),
-	})
+	}
+	if command.Cell != nil {
+		request["cell_env"] = strings.Join(command.Cell.Env, "\x00")
+	}
+	line, _ := json.Marshal(request) // strings always encode
 	return string(line) + "\n"
 }

@@ -30,6 +30,12 @@ func (a *Agent) registerPrograms() {
 	a.handlers[guest.OpProgramFollow] = wire.Handle(ps.serveFollow)
 	a.handlers[guest.OpProgramInput] = wire.Handle(ps.serveInput)
 	a.handlers[guest.OpProgramSignal] = wire.Handle(ps.serveSignal)
+	a.handlers[guest.OpProgramForget] = wire.Handle(func(id string, _ *wire.Stream) error {
+		ps.mu.Lock()
+		defer ps.mu.Unlock()
+		ps.all = slices.DeleteFunc(ps.all, func(r *resident) bool { return r.id == id && r.process.ended() })
+		return nil
+	})
 }
 
 func (ps *programs) startOnce(id string, start func() (*resident, error)) (*resident, error) {

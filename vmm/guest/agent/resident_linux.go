@@ -44,7 +44,9 @@ func (a *Agent) startResident(program guest.Program) (*resident, error) {
 		return nil, err
 	}
 	dir := program.Dir
-	if !path.IsAbs(dir) {
+	if strings.HasPrefix(dir, "~") {
+		dir = id.fromHome(dir)
+	} else if !path.IsAbs(dir) {
 		dir = path.Join(id.workspace, dir)
 	}
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
@@ -77,6 +79,12 @@ func (a *Agent) startResident(program guest.Program) (*resident, error) {
 		r.args = append(r.args, strings.Clone(program.Args[i][:min(len(program.Args[i]), room)]))
 		room -= len(program.Args[i]) + 1
 	}
+	if program.NoInput {
+		r.unread <- guest.Input{End: true}
+	}
+	if r.output.followed = program.Followed; program.Followed {
+		r.output.keepPlaceLocked(0) // nothing else has the backlog yet
+	}
 	go r.feed(streams.input)
 	go r.run(streams, &a.background)
 	return r, nil
@@ -91,7 +99,7 @@ func (a *Agent) identityFor(program guest.Program) (identity, error) {
 		if err != nil {
 			return id, err
 		}
-		id.credential, own = credential, []string{"HOME=" + account.HomeDir, "USER=" + account.Username}
+		id.credential, id.home, own = credential, account.HomeDir, []string{"HOME=" + account.HomeDir, "USER=" + account.Username}
 	}
 	if program.Window != (guest.Window{}) {
 		own = append(own, terminalType)

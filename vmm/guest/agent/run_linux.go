@@ -56,11 +56,11 @@ func (a *Agent) execute(j *job, command guest.Command) (result guest.Result, err
 		}
 		defer p.detach(a.background.write)
 	}
-	in, err := a.interpreterFor(command.Lang, &result)
+	in, err := a.interpreterFor(command, &result)
 	if err != nil {
 		return result, err
 	}
-	if command.Lang == guest.Python {
+	if command.Lang == guest.Python || command.Cell != nil {
 		results, err := openResults(id)
 		if err != nil {
 			return result, err
@@ -79,7 +79,7 @@ func (a *Agent) execute(j *job, command guest.Command) (result guest.Result, err
 		}
 		result.Notices = append(result.Notices, in.language.endedNotice)
 	}
-	result.Dir = in.dir()
+	result.Dir, result.Count = in.dir(), in.count
 	if in.language == shell && result.Dir != "" {
 		a.mu.Lock()
 		a.shellDir = result.Dir
@@ -101,7 +101,7 @@ func (a *Agent) await(j *job, in *interpreter, command guest.Command, shellDir s
 	watch := a.watchCommand()
 	defer func() { watch.finish(result.ExitCode != 0) }()
 
-	answer := in.submit(command.Name, shellDir)
+	answer := in.submit(command, shellDir)
 	for {
 		select {
 		case <-poll.C:

@@ -26,19 +26,25 @@ type identity struct {
 	credential syscall.Credential
 	env        []string
 	workspace  string
+	home       string
 }
 
 func (a *Agent) serveSetup(setup guest.Setup, _ *wire.Stream) error {
+	if setup.AddUser {
+		if err := addUser(setup.User); err != nil {
+			return fmt.Errorf("add the user %q: %w", setup.User, err)
+		}
+	}
 	account, credential, err := lookUpUser(setup.User)
 	if err != nil {
 		return err
 	}
-	id := identity{credential: credential, workspace: setup.Dir}
+	id := identity{credential: credential, workspace: setup.Dir, home: account.HomeDir}
 	id.env = lastOfEach(slices.Concat(defaultEnv, []string{"HOME=" + account.HomeDir, "USER=" + account.Username}, setup.Env))
 	for _, dir := range []string{"/data", "/output"} {
 		_ = id.provide(dir) // an image may have put something else there
 	}
-	if account.Uid == "0" {
+	if account.Uid == "0" || setup.AddUser {
 		_ = id.provide(account.HomeDir)
 	}
 	if err := id.provide(setup.Dir); err != nil {
@@ -46,6 +52,11 @@ func (a *Agent) serveSetup(setup guest.Setup, _ *wire.Stream) error {
 	}
 	if err := id.own(guest.RunDir); err != nil {
 		return err
+	}
+	if setup.AddUser {
+		if err := a.offerSudo(id); err != nil {
+			return fmt.Errorf("set up sudo: %w", err)
+		}
 	}
 	if err := a.grant(setup); err != nil {
 		return err
@@ -67,6 +78,32 @@ func (id identity) provide(dir string) error {
 		return nil
 	}
 	return id.own(dir)
+}
+
+// addUser gives the image an account with a group and a home of the same name, unless it has one.
+func addUser(name string) error {
+	if _, err := user.Lookup(name); err == nil {
+		return nil
+	}
+	id := 1000
+	for ; ; id++ {
+		_, noUser := user.LookupId(strconv.Itoa(id))
+		if _, noGroup := user.LookupGroupId(strconv.Itoa(id)); noUser != nil && noGroup != nil {
+			break
+		}
+	}
+	err := errors.Join(os.MkdirAll("/etc", 0o755), os.MkdirAll("/home", 0o755))
+	for file, line := range map[string]string{
+		"/etc/passwd": fmt.Sprintf("%s:x:%d:%[2]d::/home/%[1]s:/bin/bash\n", name, id),
+		"/etc/group":  fmt.Sprintf("%s:x:%d:\n", name, id),
+	} {
+		old, _ := os.ReadFile(file) // the image may have none
+		if len(old) > 0 && old[len(old)-1] != '\n' {
+			line = "\n" + line
+		}
+		err = errors.Join(err, os.WriteFile(file, append(old, line...), 0o644))
+	}
+	return err
 }
 
 func lookUpUser(spec string) (*user.User, syscall.Credential, error) {
