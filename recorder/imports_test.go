@@ -17,8 +17,10 @@ import (
 // mayImport lists what each package here may import, besides api and the helpers. A name
 // covers its subpackages. A helper is a package under internal/ with no row, and may import only those.
 var mayImport = map[string]string{
-	".": "internal/agent internal/session internal/upkeep internal/breakpoint internal/step internal/pool internal/machine internal/snapshot",
+	".": "internal/e2b internal/build internal/agent internal/session internal/upkeep internal/breakpoint internal/step internal/pool internal/machine internal/snapshot",
 
+	"internal/e2b":        "files internal/build internal/session internal/step internal/machine",
+	"internal/build":      "files internal/session internal/step internal/machine",
 	"internal/agent":      "internal/session internal/breakpoint internal/step internal/pool internal/machine internal/snapshot",
 	"internal/session":    "internal/breakpoint internal/step internal/pool internal/machine internal/snapshot",
 	"internal/upkeep":     "internal/pool internal/machine internal/snapshot",
@@ -34,6 +36,7 @@ var mayImport = map[string]string{
 	"daemon":  ". server",
 	"client":  "files",
 
+	"e2b":          "client server",
 	"mcp":          "client",
 	"rerun":        "client files",
 	"why":          "client bisect",

@@ -22,6 +22,7 @@ import (
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/agent"
 	"github.com/stepwind/stepwind/recorder/internal/breakpoint"
+	"github.com/stepwind/stepwind/recorder/internal/e2b"
 	"github.com/stepwind/stepwind/recorder/internal/events"
 	"github.com/stepwind/stepwind/recorder/internal/keyring"
 	"github.com/stepwind/stepwind/recorder/internal/lifetime"
@@ -67,6 +68,7 @@ type Recorder struct {
 	parts    session.Parts
 	sessions *session.Manager
 	agents   *agent.Manager
+	e2b      *e2b.Service
 	upkeep   *upkeep.Keeper
 	lock     *flock.Flock
 }
@@ -98,6 +100,7 @@ func Open(s *store.Store, options Options) (*Recorder, error) {
 		func(ctx context.Context, busyToo bool) { r.sessions.Evict(ctx, busyToo) })
 	r.sessions = session.NewManager(r.parts)
 	r.agents = agent.NewManager(r.sessions)
+	r.e2b = e2b.New(r.sessions)
 	r.upkeep = &upkeep.Keeper{
 		Store: s, Events: p.Events, Keyring: p.Keyring, Uploads: p.Uploads, Tools: shelf, Saver: p.Saver, Pool: p.Pool,
 		Sessions: r.sessions, Backends: options.Backends, Collecting: semaphore.NewWeighted(1),

@@ -48,6 +48,10 @@ type Result struct {
 	JSON  json.RawMessage `cbor:"JSON,omitzero"`
 	Table *Table          `cbor:"Table,omitzero"`
 	PNG   []byte          `cbor:"PNG,omitzero"`
+	// Formats has the other forms of a notebook's result by media type, such as text/html. Binary ones are in base64.
+	Formats map[string]string `cbor:"Formats,omitzero"`
+	// Last marks the value of a notebook cell's last expression, among those that the cell displayed.
+	Last bool `cbor:"Last,omitzero"`
 }
 
 // Table is the first rows and columns of a data frame, as text.

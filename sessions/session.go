@@ -47,6 +47,8 @@ type Details struct {
 	PulledAs string `cbor:"PulledAs,omitzero"`
 	// Source is set if the workspace was copied from a folder of the host.
 	Source *Source `cbor:"Source,omitzero"`
+	// Sandbox is set if the session, or one that it branched from, was started through E2B's API.
+	Sandbox *Sandbox `cbor:"Sandbox,omitzero"`
 }
 
 // Source says where a session's workspace was copied from.
@@ -79,6 +81,8 @@ type Config struct {
 	// WorkDir is the workspace: the directory that the session starts in.
 	WorkDir string `cbor:"WorkDir,omitzero"`
 	User    string `cbor:"User,omitzero"`
+	// AddUser has the guest create User if the image lacks it, and let it use sudo.
+	AddUser bool `cbor:"AddUser,omitzero"`
 	// Env holds KEY=VALUE pairs.
 	Env []string `cbor:"Env,omitzero"`
 	// Secrets names the variables whose values are kept apart, under SecretsKey.

@@ -43,6 +43,8 @@ type Step struct {
 	Notes                []Note
 	// Shown is what the model was shown, if its harness said that this was not the raw output.
 	Shown *string
+	// Cached is set only in the answer to a call that reused the step instead of running.
+	Cached bool `cbor:",omitzero"`
 }
 
 // Record is the immutable part of a step.

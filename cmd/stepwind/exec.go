@@ -22,6 +22,7 @@ import (
 type codeFlags struct {
 	lang    string
 	timeout time.Duration
+	cache   bool
 }
 
 func (f *codeFlags) addTo(flags *pflag.FlagSet) {
@@ -73,6 +74,7 @@ The exit code is the command's own, 124 on a timeout, or 125 if Stepwind itself 
 		}),
 	}
 	flags.addTo(command.Flags())
+	command.Flags().BoolVar(&flags.cache, "cache", false, "reuse a stored step that ran this code after the same step, and succeeded")
 	return command
 }
 
@@ -153,9 +155,14 @@ func (a *app) runOnce(ctx context.Context, c *client.Client, sandbox *sandboxFla
 
 func (a *app) exec(ctx context.Context, c *client.Client, session string, flags codeFlags, code string) error {
 	listener, flush := a.stepListener()
-	step, err := c.Exec(ctx, session, api.NewExec(flags.lang, code, flags.timeout), listener)
+	request := api.NewExec(flags.lang, code, flags.timeout)
+	request.Cache = flags.cache
+	step, err := c.Exec(ctx, session, request, listener)
 	if err := errors.Join(err, flush()); err != nil {
 		return err
+	}
+	if step.Cached && !a.json {
+		a.sayf("step %d is a stored one, and was not run again", step.Step)
 	}
 	return a.finishStep(step)
 }

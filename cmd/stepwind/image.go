@@ -21,7 +21,7 @@ func (a *app) images() (*image.Cache, error) {
 }
 
 func (a *app) imageCommand() *cobra.Command {
-	return parentOf("image", "Add, list and remove the images that sandboxes start from", a.imageAddCommand(), a.imageListCommand(), a.imageRmCommand())
+	return parentOf("image", "Add, build, list and remove the images that sandboxes start from", a.imageAddCommand(), a.imageBuildCommand(), a.imageListCommand(), a.imageRmCommand())
 }
 
 func (a *app) imageAddCommand() *cobra.Command {

@@ -45,6 +45,7 @@ A REF names a step: NAME (the head), NAME@3, NAME@-1, NAME@TAG or a step id.`,
 	}
 	group("Record",
 		a.agentCommand(),
+		a.e2bCommand(),
 		a.newCommand(),
 		a.execCommand(),
 		a.shellCommand(),

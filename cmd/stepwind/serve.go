@@ -10,7 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/client"
+	"github.com/stepwind/stepwind/recorder/e2b"
 	"github.com/stepwind/stepwind/recorder/server/tcp"
 )
 
@@ -94,12 +96,18 @@ func (a *app) serveCommand() *cobra.Command {
 		token:     tokenSource{variable: client.TokenVariable, inStore: "api.token"},
 		readToken: tokenSource{variable: "STEPWIND_READ_TOKEN", inStore: "api-read.token"},
 	}
+	var sandbox sandboxFlags
+	var withE2B bool
+	var settings api.E2B
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve the HTTP API on a TCP port",
 		Long: `Serve the recorder's HTTP API on a TCP port, until interrupted. Other hosts then use this
 store with --server URL. Every request needs a token, as "Authorization: Bearer TOKEN".
 The full one can do all that you can with the store, and the read-only one can only look.
+
+With --e2b the port also serves E2B's API, whose key is the full token. The flags that
+describe a sandbox are then for its default template.
 
 Programs on this machine can use the daemon's private socket instead: see ` + "`stepwind daemon start`.",
 		Example: `  stepwind serve
@@ -108,6 +116,15 @@ Programs on this machine can use the daemon's private socket instead: see ` + "`
   stepwind serve --listen 0.0.0.0:7337 --tls-cert cert.pem --tls-key key.pem`,
 		Args: takes(),
 		RunE: with(a.localClient, func(command *cobra.Command, _ []string, c *client.Client) error {
+			if withE2B {
+				token, err := a.token(&flags.token)
+				if err != nil {
+					return err
+				}
+				if flags.Companion, err = a.newE2B(command.Context(), c, &sandbox, token, settings); err != nil {
+					return err
+				}
+			}
 			return a.listen(command.Context(), flags, "", c.Proxy())
 		}),
 	}
@@ -115,5 +132,18 @@ Programs on this machine can use the daemon's private socket instead: see ` + "`
 	command.Flags().Var((*sizeFlag)(&flags.MaxRequest), "max-request", "refuse larger requests, uploads included")
 	flags.addTo(command.Flags())
 	flags.readToken.addTo(command.Flags(), "read-token-file", "the read-only token")
+	command.Flags().BoolVar(&withE2B, "e2b", false, "also serve E2B's API")
+	forE2B := pflag.NewFlagSet("", pflag.PanicOnError)
+	forE2B.StringVar(&settings.Domain, "e2b-domain", e2b.DefaultDomain, "the `DOMAIN` whose names all lead here, for api.DOMAIN and sandboxes' ports")
+	sandbox.addSomeTo(forE2B)
+	command.Flags().AddFlagSet(forE2B)
+	command.PreRunE = func(*cobra.Command, []string) (err error) {
+		forE2B.VisitAll(func(flag *pflag.Flag) {
+			if flag.Changed && !withE2B {
+				err = usagef("--%s needs --e2b", flag.Name)
+			}
+		})
+		return err
+	}
 	return command
 }

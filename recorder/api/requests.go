@@ -59,6 +59,8 @@ type NewSession struct {
 	WorkDir     string   `json:"workdir,omitempty"`
 	User        string   `json:"user,omitempty"`
 	Env         []string `json:"env,omitempty"`
+	// AddUser creates User, with a home, if the image lacks it, and lets it use sudo.
+	AddUser bool `json:"add_user,omitempty"`
 	// Secrets are variables, by name, whose values are redacted from what is recorded and masked in every view.
 	Secrets map[string]string `json:"secrets,omitempty"`
 
@@ -93,6 +95,8 @@ type Exec struct {
 	CodeBase64 []byte `json:"code_base64,omitempty"`
 	// Subshell keeps shell code from changing the directory and variables of later steps.
 	Subshell bool `json:"subshell,omitempty"`
+	// Cache reuses a stored step that ran this code after the same step, in a sandbox with the same settings, and succeeded.
+	Cache bool `json:"cache,omitempty"`
 	// TimeoutMS is DefaultTimeout if zero, and unlimited if negative.
 	TimeoutMS int64 `json:"timeout_ms,omitempty"`
 	// Agent is what the model had to do with the step.

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/internal/catalog"
 	"github.com/stepwind/stepwind/recorder/internal/storedir"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
@@ -34,24 +35,32 @@ type Local struct {
 
 // NewFrom is New for a session with local inputs, which it prepares and sends first.
 func (c *Client) NewFrom(ctx context.Context, local Local, request api.NewSession, listener api.Listener) (_ jsonview.Session, err error) {
-	grants, err := local.addGrants(ctx, api.Changes{AllowHosts: request.AllowHosts, Secrets: request.Secrets, Env: request.Env, SetupFiles: request.SetupFiles}, listener)
-	if err != nil {
-		return jsonview.Session{}, err
-	}
-	request.AllowHosts, request.Secrets, request.Env, request.SetupFiles = grants.AllowHosts, grants.Secrets, grants.Env, grants.SetupFiles
-	if len(local.Exclude) > 0 && local.Workspace == "" {
-		return jsonview.Session{}, sessions.Errorf(sessions.ErrInvalid, "--exclude needs --workspace, whose files it leaves out")
-	}
-	if err := c.nameImage(ctx, local, &request, listener); err != nil {
-		return jsonview.Session{}, err
-	}
-	if err := c.addToolchain(ctx, local, &request, listener); err != nil {
+	if request, err = c.Complete(ctx, local, request, listener); err != nil {
 		return jsonview.Session{}, err
 	}
 	if local.Workspace != "" {
 		return c.newWithWorkspace(ctx, local, request, listener)
 	}
 	return c.New(ctx, request, listener)
+}
+
+// Complete adds all of a session's local inputs to its request, but for its workspace.
+func (c *Client) Complete(ctx context.Context, local Local, request api.NewSession, listener api.Listener) (api.NewSession, error) {
+	grants, err := local.addGrants(ctx, api.Changes{AllowHosts: request.AllowHosts, Secrets: request.Secrets, Env: request.Env, SetupFiles: request.SetupFiles}, listener)
+	if err != nil {
+		return request, err
+	}
+	request.AllowHosts, request.Secrets, request.Env, request.SetupFiles = grants.AllowHosts, grants.Secrets, grants.Env, grants.SetupFiles
+	if len(local.Exclude) > 0 && local.Workspace == "" {
+		return request, sessions.Errorf(sessions.ErrInvalid, "--exclude needs --workspace, whose files it leaves out")
+	}
+	if err := c.nameImage(ctx, local, &request, listener); err != nil {
+		return request, err
+	}
+	if err := c.addToolchain(ctx, local, &request, listener); err != nil {
+		return request, err
+	}
+	return request, nil
 }
 
 // nameImage puts the image and the kernel into a request, as the IDs that the store knows them by.
@@ -76,6 +85,9 @@ func (c *Client) nameImage(ctx context.Context, local Local, request *api.NewSes
 func (c *Client) findImage(ctx context.Context, ref string, listener api.Listener) (string, error) {
 	if c.server != nil {
 		return ref, nil
+	}
+	if built, err := catalog.Catalog(c.daemon.store).Image(ref); built != nil || err != nil {
+		return ref, err
 	}
 	img, err := storedir.Images(c.daemon.store).Resolve(ctx, ref, listener.Notice)
 	if err != nil {

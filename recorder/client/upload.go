@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/moby/patternmatcher"
+
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 )
@@ -38,7 +40,7 @@ func (c *Client) UploadPath(ctx context.Context, local string, listener api.List
 	if err != nil {
 		return api.Upload{}, err
 	}
-	return c.uploadFrom(ctx, func(w io.Writer) error { return c.writeArchive(w, root, listener) })
+	return c.uploadFrom(ctx, func(w io.Writer) error { return c.writeArchive(w, root, nil, listener) })
 }
 
 // uploadFrom sends what write writes, as it does so.
@@ -68,13 +70,21 @@ func (c *Client) PutPath(ctx context.Context, session, local, path string, liste
 	return c.Put(ctx, session, api.Put{Upload: upload.ID, Path: path, Name: filepath.Base(local)}, listener)
 }
 
-func (c *Client) writeArchive(w io.Writer, root string, listener api.Listener) error {
+// writeArchive leaves out what ignored matches, unless that is nil.
+func (c *Client) writeArchive(w io.Writer, root string, ignored *patternmatcher.PatternMatcher, listener api.Listener) error {
 	var store fs.FileInfo // nil matches nothing
 	if c.daemon != nil {
 		store, _ = os.Stat(c.daemon.store)
 	}
 	archive := tar.NewWriter(w)
 	err := filepath.Walk(root, func(path string, info fs.FileInfo, err error) error {
+		if name, _ := filepath.Rel(root, path); ignored != nil && name != "." {
+			if skip, _ := ignored.MatchesOrParentMatches(name); skip && info != nil && info.IsDir() && !ignored.Exclusions() { // its patterns have been checked
+				return filepath.SkipDir
+			} else if skip {
+				return nil
+			}
+		}
 		switch {
 		case err != nil:
 			return err

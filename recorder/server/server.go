@@ -54,7 +54,13 @@ func New(r *recorder.Recorder, shutdown func()) *Server {
 	return s
 }
 
-func (s *Server) ServeHTTP(w http.ResponseWriter, request *http.Request) { s.mux.ServeHTTP(w, request) }
+func (s *Server) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	if request.Header.Get(api.E2BHeader) != "" {
+		s.recorder.E2B().ServeHTTP(w, request)
+	} else {
+		s.mux.ServeHTTP(w, request)
+	}
+}
 
 // register adds a route. Its handler may fail only before it writes.
 func (s *Server) register(operation api.Operation, serve func(http.ResponseWriter, *http.Request) error) {

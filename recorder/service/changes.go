@@ -8,7 +8,6 @@ import (
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
-	"github.com/stepwind/stepwind/vmm/image"
 )
 
 // The operations that the recorder carries out.
@@ -67,7 +66,6 @@ func init() {
 
 	define(api.ImportRoute, importBundle)
 	define(api.DeleteUploadRoute, func(c call, _ api.None) (api.None, error) { return api.None{}, c.recorder.DeleteUpload(c.target) })
-	define(api.RemoveImageRoute, func(c call, _ api.None) (image.Summary, error) { return c.recorder.RemoveImage(c.ctx, c.target) })
 	define(api.GCRoute, func(c call, in api.GC) (api.Collected, error) { return c.recorder.GC(c.ctx, in, c.listener) })
 	define(api.BudgetRoute, func(c call, in api.Budget) (api.None, error) { return api.None{}, c.recorder.SetBudget(in) })
 	define(api.RepairRoute, func(c call, _ api.None) (api.Repaired, error) { return c.recorder.Repair(c.ctx, c.listener) })

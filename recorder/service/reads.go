@@ -5,11 +5,9 @@ import (
 
 	"github.com/stepwind/stepwind/recorder"
 	"github.com/stepwind/stepwind/recorder/api"
-	"github.com/stepwind/stepwind/recorder/internal/storedir"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
 	"github.com/stepwind/stepwind/sessions/store"
-	"github.com/stepwind/stepwind/vmm/image"
 )
 
 const defaultOutputPart = 1 << 20
@@ -32,10 +30,6 @@ func init() {
 		state, err := jsonview.NewState(c.store, at.Step.Record) // a harness resumes from it, so it is exact
 		return api.HarnessState{State: state}, err
 	}))
-	defineRead(api.ImagesRoute, func(c call, _ api.None) ([]image.Summary, error) {
-		all, err := storedir.Images(c.store.Dir()).List()
-		return jsonview.List(all), err
-	})
 	defineRead(api.SnapshotsRoute, func(c call, in api.Snapshots) ([]store.SnapshotCost, error) {
 		return recorder.SnapshotCosts(c.ctx, c.store, in.Sessions)
 	})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -292,6 +293,9 @@ func commands(running sessions.Running) (texts []string) {
 
 func textsOf(results []sessions.Result) (texts []string) {
 	for _, result := range results {
+		for _, kind := range slices.Sorted(maps.Keys(result.Formats)) {
+			texts = append(texts, result.Formats[kind])
+		}
 		if texts = append(texts, result.Text, string(result.JSON)); result.Table != nil {
 			texts = append(texts, slices.Concat(append(result.Table.Rows, result.Table.Columns)...)...)
 		}

@@ -18,13 +18,15 @@ type Result struct {
 	PNG    []byte          `json:"png_base64,omitempty"`
 	Width  int             `json:"width,omitempty"`
 	Height int             `json:"height,omitempty"`
+	// Formats has the other forms of a notebook's result by media type, such as text/html. Binary ones are in base64.
+	Formats map[string]string `json:"formats,omitempty"`
 }
 
 func newResults(objects object.Getter, step sessions.Record) ([]Result, error) {
 	results, err := step.LoadResults(objects)
 	views := make([]Result, len(results))
 	for i, r := range results {
-		views[i] = Result{Type: r.Type, Text: r.Text, JSON: r.JSON, Table: r.Table, PNG: r.PNG}
+		views[i] = Result{Type: r.Type, Text: r.Text, JSON: r.JSON, Table: r.Table, PNG: r.PNG, Formats: r.Formats}
 		views[i].Width, views[i].Height = r.ImageSize()
 	}
 	return views, err

@@ -33,6 +33,8 @@ type Step struct {
 	Background       string `json:"background,omitempty"`
 	BackgroundBase64 []byte `json:"background_base64,omitempty"`
 	Truncated        bool   `json:"truncated"`
+	// Cached is true in the answer to a call that reused the step instead of running.
+	Cached bool `json:"cached"`
 	// Limits names those that the step ran into: memory, processes, disk, time or output.
 	Limits []sessions.Limit `json:"limits"`
 
@@ -126,7 +128,7 @@ func NewStep(objects object.Getter, step sessions.Step, page Page) (Step, error)
 		Snapshot: string(step.Snapshot), SnapshotNote: step.SnapshotNote, SnapshotBytes: step.SnapshotBytes,
 		StoredBytes: step.Bytes + step.SnapshotBytes,
 		Notices:     List(step.Notices), Tags: List(step.Tags), Notes: []Note{}, Agent: Agent(step.Agent), Shown: step.Shown,
-		Shared: newSharedViews(step.Shared),
+		Shared: newSharedViews(step.Shared), Cached: step.Cached,
 	}
 	view.Command, view.CommandBase64 = Text(step.Command)
 	view.Findings = make([]Finding, len(step.Findings))

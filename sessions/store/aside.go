@@ -27,12 +27,7 @@ func (tx *Tx) AppendAside(sessionID string, step NewStep) (sessions.Step, error)
 	case resume != nil && point.Snapshot == nil:
 		err = tx.DropSnapshot(stored.ID, "its machine was a fresh one, and had yet to run a step")
 	default:
-		// A parent is still listed as pending if the loss of its snapshot could not be noted.
-		err = tx.exec(`UPDATE steps SET (snapshot, snapshot_note, manifest) =
-			(SELECT iif(snapshot = 'pending', 'files', snapshot), snapshot_note, manifest FROM steps WHERE id = ?) WHERE id = ?`, step.Parent, stored.ID)
-		if err == nil {
-			err = tx.exec(`INSERT OR IGNORE INTO remote_snapshots SELECT ?, remote, entry, manifest, trusted FROM remote_snapshots WHERE step = ?`, stored.ID, step.Parent)
-		}
+		err = tx.ShareSnapshot(stored.ID, step.Parent)
 	}
 	if err != nil {
 		return sessions.Step{}, err
@@ -42,4 +37,15 @@ func (tx *Tx) AppendAside(sessionID string, step NewStep) (sessions.Step, error)
 		return sessions.Step{}, err
 	}
 	return steps[0], nil
+}
+
+// ShareSnapshot gives a step its parent's snapshot, which must have been stored or lost by now.
+func (tx *Tx) ShareSnapshot(step, parent string) error {
+	// A parent is still listed as pending if the loss of its snapshot could not be noted.
+	err := tx.exec(`UPDATE steps SET (snapshot, snapshot_note, manifest) =
+		(SELECT iif(snapshot = 'pending', 'files', snapshot), snapshot_note, manifest FROM steps WHERE id = ?) WHERE id = ?`, parent, step)
+	if err != nil {
+		return err
+	}
+	return tx.exec(`INSERT OR IGNORE INTO remote_snapshots SELECT ?, remote, entry, manifest, trusted FROM remote_snapshots WHERE step = ?`, step, parent)
 }

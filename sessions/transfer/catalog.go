@@ -61,7 +61,7 @@ func portable(d sessions.Details) sessions.Details {
 	c := d.Config
 	kept := sessions.Details{Task: d.Task, Labels: d.Labels, Verdict: d.Verdict, Ending: d.Ending, Config: sessions.Config{
 		Backend: c.Backend, Image: c.Image, ImageID: c.ImageID, CPUs: c.CPUs, Memory: c.Memory, Disk: c.Disk,
-		WorkDir: c.WorkDir, User: c.User, Env: c.Env, Processes: c.Processes, MaxOutput: c.MaxOutput, Agent: c.Agent.Portable(),
+		WorkDir: c.WorkDir, AddUser: c.AddUser, User: c.User, Env: c.Env, Processes: c.Processes, MaxOutput: c.MaxOutput, Agent: c.Agent.Portable(),
 	}}
 	if strings.IndexAny(c.Image, "/.~") == 0 || strings.Contains(c.Image, "..") {
 		kept.Config.Image = c.ImageID

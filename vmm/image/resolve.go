@@ -50,6 +50,15 @@ func (c *Cache) Refresh(ctx context.Context, ref string, progress func(string)) 
 	return c.resolve(ctx, ref, true, progress)
 }
 
+// Pull is Resolve for a name in a registry. It never takes the name for a path.
+func (c *Cache) Pull(ctx context.Context, ref string, progress func(string)) (*Image, error) {
+	remote, err := name.ParseReference(ref)
+	if err != nil || pathLike.MatchString(ref) {
+		return nil, fmt.Errorf("%.200q is not a name such as %s", ref, portableDefault)
+	}
+	return c.resolveRemote(ctx, remote, false, progress)
+}
+
 func (c *Cache) resolve(ctx context.Context, ref string, refresh bool, progress func(string)) (img *Image, err error) {
 	if progress == nil {
 		progress = func(string) {}

@@ -12,6 +12,7 @@ import (
 	"net/http/httputil"
 	"net/netip"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
@@ -29,7 +30,7 @@ var defaultPorts = map[string]string{"http": "80", "https": "443"}
 
 // Proxy serves one sandbox. It is safe for concurrent use.
 type Proxy struct {
-	rules    Rules
+	rules    atomic.Pointer[Rules]
 	lookUp   func(ctx context.Context, host string) ([]netip.Addr, error)
 	upstream func(*url.URL) (*url.URL, error)
 	log      requestLog
@@ -47,7 +48,8 @@ type routeKey struct{}
 // New starts a proxy that goes out as this process's HTTP_PROXY, HTTPS_PROXY
 // and NO_PROXY say. Its log starts with the earlier requests.
 func New(rules Rules, earlier []sessions.Request) *Proxy {
-	p := &Proxy{rules: rules, upstream: httpproxy.FromEnvironment().ProxyFunc(), conns: make(chan net.Conn)}
+	p := &Proxy{upstream: httpproxy.FromEnvironment().ProxyFunc(), conns: make(chan net.Conn)}
+	p.SetRules(rules)
 	p.lookUp = func(ctx context.Context, host string) ([]netip.Addr, error) {
 		return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 	}
@@ -196,3 +198,6 @@ func (l listener) Accept() (net.Conn, error) {
 
 func (l listener) Close() error   { return nil }
 func (l listener) Addr() net.Addr { return &net.TCPAddr{} }
+
+// SetRules applies to later requests. Tunnels that are open stay so.
+func (p *Proxy) SetRules(rules Rules) { p.rules.Store(&rules) }

@@ -46,10 +46,11 @@ func (p *Proxy) route(ctx context.Context, scheme, host string, port int) (r rou
 	if r.host, err = canonical(host); err != nil {
 		return r, denial{err}
 	}
-	if len(p.rules) == 0 {
+	rules := *p.rules.Load()
+	if len(rules) == 0 {
 		return r, denial{errors.New("this sandbox has no network; a branch gets it with --allow-host, and a fork with --network")}
 	}
-	if !p.rules.allows(r.host, port) {
+	if !rules.allows(r.host, port) {
 		return r, denial{errors.New("no --allow-host matches")}
 	}
 	if r.upstream, err = p.upstream(&url.URL{Scheme: scheme, Host: r.target()}); err != nil {
@@ -62,7 +63,7 @@ func (p *Proxy) route(ctx context.Context, scheme, host string, port int) (r rou
 		}
 		return r, errors.New("the name could not be resolved")
 	}
-	if r.addresses, err = p.rules.vet(r.host, port, addresses); err != nil {
+	if r.addresses, err = rules.vet(r.host, port, addresses); err != nil {
 		return r, denial{err}
 	}
 	if r.upstream != nil && len(r.addresses) < len(addresses) { // it would make its own choice among them

@@ -113,6 +113,38 @@ func (rules Rules) names(host string, port int) bool {
 	return slices.ContainsFunc(rules, func(r rule) bool { return r.host == host && (r.port == 0 || r.port == port) })
 }
 
+// Narrow returns patterns for as much of what a pattern allows as the rules do too.
+func (rules Rules) Narrow(pattern string) (patterns []string, err error) {
+	wanted, err := parseRule(pattern)
+	if err != nil {
+		return nil, fmt.Errorf("cannot allow the host %q: %w", pattern, err)
+	}
+	for _, granted := range rules {
+		both := rule{wanted.host, max(wanted.port, granted.port)}
+		switch {
+		case wanted.port != 0 && granted.port != 0 && wanted.port != granted.port:
+			continue
+		case wanted.covers(granted.host):
+			both.host = granted.host
+		case !granted.covers(wanted.host):
+			continue
+		}
+		if both.port != 0 {
+			both.host = net.JoinHostPort(both.host, strconv.Itoa(both.port))
+		}
+		patterns = append(patterns, both.host)
+	}
+	return patterns, nil
+}
+
+// covers reports whether the rule allows all that a rule for another host would. To name
+// a private address outright allows more than any wildcard does.
+func (r rule) covers(host string) bool {
+	address, notAddress := netip.ParseAddr(host)
+	suffix, wild := strings.CutPrefix(r.host, "*")
+	return r.host == host || wild && strings.HasSuffix(host, suffix) && host != "localhost" && (notAddress != nil || classify(address) == public)
+}
+
 // vet returns those of an allowed host's addresses that may be dialled, or why none may.
 func (rules Rules) vet(host string, port int, addresses []netip.Addr) (open []netip.Addr, refusal error) {
 	for _, address := range addresses {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -24,6 +25,8 @@ const (
 	minOutput, maxOutput       = 1 << 10, sessions.MaxOutput
 )
 
+var accountName = regexp.MustCompile(`^[a-z_][a-z0-9_-]{0,31}$`)
+
 func invalid(format string, args ...any) error {
 	return sessions.Errorf(sessions.ErrInvalid, format, args...)
 }
@@ -33,7 +36,7 @@ func (l *Launcher) Configure(ctx context.Context, request api.NewSession, listen
 	config, err := Complete(sessions.Config{
 		CPUs: cmp.Or(request.CPUs, api.DefaultCPUs), Memory: cmp.Or(request.MemoryBytes, api.DefaultMemory),
 		Disk: cmp.Or(request.DiskBytes, api.DefaultDisk), WorkDir: request.WorkDir, Env: request.Env, Kernel: request.Kernel,
-		Processes: request.Processes, MaxOutput: request.MaxOutputBytes, AllowHosts: request.AllowHosts,
+		Processes: request.Processes, MaxOutput: request.MaxOutputBytes, AllowHosts: request.AllowHosts, AddUser: request.AddUser,
 	})
 	if err != nil {
 		return config, err
@@ -61,6 +64,9 @@ func (l *Launcher) Configure(ctx context.Context, request api.NewSession, listen
 	}
 	config.Backend, config.Image, config.ImageID = backend.Info().Name, cmp.Or(request.ImageName, img.Ref), img.ID
 	config.WorkDir, config.User = path.Join("/", cmp.Or(request.WorkDir, img.WorkDir, api.DefaultWorkDir)), cmp.Or(request.User, img.User)
+	if config.AddUser && !accountName.MatchString(config.User) {
+		return config, invalid("%.100q cannot be the name of a new user", config.User)
+	}
 	err = AddShared(&config, request.Shared)
 	return config, err
 }

@@ -83,6 +83,13 @@ func (m *Machine) ServeNetwork() {
 	}()
 }
 
+// SetHosts changes what the machine's new connections may reach. The guest must then be revised.
+func (m *Machine) SetHosts(hosts []string) {
+	m.Config.AllowHosts = hosts
+	m.ServeNetwork()
+	m.proxy.SetRules(m.rules())
+}
+
 // deathWait is how long a failed call waits to learn that the machine's death was the cause.
 const deathWait = 200 * time.Millisecond
 

@@ -23,7 +23,7 @@ const maxSetupFiles = 4 << 20
 // setupFor returns what a machine's guest must be told of its config.
 func (l *Launcher) setupFor(m *Machine) (guest.Setup, error) {
 	rules := m.rules()
-	setup := guest.Setup{Dir: m.Config.WorkDir, User: m.Config.User, Processes: m.Config.Processes, Proxy: len(rules) > 0}
+	setup := guest.Setup{Dir: m.Config.WorkDir, User: m.Config.User, AddUser: m.Config.AddUser, Processes: m.Config.Processes, Proxy: len(rules) > 0}
 	if setup.Proxy {
 		setup.Env = rules.Environment(guest.ProxyAddress)
 	}

@@ -41,6 +41,9 @@ func newSlots(size int) *slots {
 // Full reports whether another machine could start only by displacing one.
 func (s *slots) Full() bool { return len(s.taken) == cap(s.taken) }
 
+// Size is how many machines may be live at once.
+func (s *slots) Size() int { return cap(s.taken) }
+
 // WakeWaiter must be called when a machine may have become free to stop.
 func (s *slots) WakeWaiter() {
 	if wake := s.wake.Load(); wake != nil {

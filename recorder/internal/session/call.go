@@ -48,13 +48,24 @@ func (m *Manager) Perform(ctx context.Context, name string, c step.Call, listene
 		}
 	}
 	if c.Run != nil {
-		if recorded, err = t.record(c.Draft, listener); err == nil {
+		if recorded, err = t.recordOrReuse(c, listener); err == nil {
 			m.Breakpoints.PauseAfter(watched, recorded)
 		}
+	} else if c.Begin != nil {
+		err = t.begin(c, listener)
 	} else if decision := c.Decision.String(); decision != "" { // it has no step of its own
 		_, err = m.Note(t.id, fmt.Sprintf("%.1000s: %s", c.Command, decision))
 	}
 	return recorded, err
+}
+
+// begin starts a call that is recorded later.
+func (t *turn) begin(c step.Call, listener api.Listener) error {
+	woken, err := t.wakeAtHead(listener)
+	if err != nil {
+		return err
+	}
+	return c.Begin(c, woken)
 }
 
 // awaitDecision gives up the turn while a call is held, so that its machine may be stopped or restored meanwhile.

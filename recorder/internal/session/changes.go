@@ -1,6 +1,7 @@
 package session
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
+	"github.com/stepwind/stepwind/sessions/store"
 )
 
 // changeConfig applies a branch's changes to the config that it inherits. If they add secrets, it returns all the values
@@ -49,4 +51,22 @@ func withReplaced(earlier []string, added map[string]string) map[string]string {
 		values[name] = value
 	}
 	return values
+}
+
+// SetHosts replaces the hosts that a session may reach, without stopping its machine.
+func (m *Manager) SetHosts(ctx context.Context, name string, hosts []string) error {
+	t, err := m.enter(ctx, name, passesHeld, api.Listener{})
+	if err != nil {
+		return err
+	}
+	defer t.end()
+	err = m.Store.Update(func(tx *store.Tx) error {
+		_, err := tx.SetDetails(t.id, func(d *sessions.Details) { d.Config.AllowHosts, d.Config.Revised = hosts, true })
+		return err
+	})
+	if err != nil || t.machine == nil {
+		return err
+	}
+	t.machine.SetHosts(hosts)
+	return m.Pool.Revise(t.machine)
 }

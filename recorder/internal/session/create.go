@@ -17,7 +17,12 @@ import (
 )
 
 // New boots a sandbox and starts a session whose step 0 is that sandbox.
-func (m *Manager) New(ctx context.Context, request api.NewSession, listener api.Listener) (session sessions.Session, err error) {
+func (m *Manager) New(ctx context.Context, request api.NewSession, listener api.Listener) (sessions.Session, error) {
+	return m.NewWith(ctx, request, listener, func(*sessions.Details) {})
+}
+
+// NewWith is New for a caller that adds to the session's details before anyone can see it.
+func (m *Manager) NewWith(ctx context.Context, request api.NewSession, listener api.Listener, amend func(*sessions.Details)) (session sessions.Session, err error) {
 	if err := m.checkNewName(request.Name, request.NamePrefix); err != nil {
 		return session, err
 	}
@@ -32,6 +37,10 @@ func (m *Manager) New(ctx context.Context, request api.NewSession, listener api.
 		return session, fmt.Errorf("copy the agent's settings: %w", err)
 	}
 	defer settings.Close()
+	files, err := m.useBuiltImage(&request)
+	if err != nil {
+		return session, err
+	}
 	secrets, err := redactRequest(&request)
 	if err != nil {
 		return session, err
@@ -49,6 +58,7 @@ func (m *Manager) New(ctx context.Context, request api.NewSession, listener api.
 	var t *turn
 	defer func() { t.end() }()
 	session.Details = sessions.Details{Config: config, Task: request.Task, Labels: request.Labels}
+	amend(&session.Details)
 	if source := request.Source; source != nil {
 		// `apply` writes to the folder unasked, so only a client that can write the store may name it.
 		session.Source = &sessions.Source{Prefix: source.Prefix, Ignore: source.Ignore}

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,6 +34,14 @@ func (t *turn) wake(head sessions.Position, listener api.Listener) (*machine.Mac
 		t.setMachine(m)
 	}
 	return m, err
+}
+
+func (t *turn) wakeAtHead(listener api.Listener) (*machine.Machine, error) {
+	head, err := t.Store.Step(t.session.Head)
+	if err != nil {
+		return nil, err
+	}
+	return t.wake(sessions.Position{Session: t.session, Step: head}, listener)
 }
 
 func (t *turn) noteLoss(why string) {
@@ -86,6 +95,40 @@ func (m *Manager) Stop(ctx context.Context, name string) (sessions.Session, erro
 		return t.session, fmt.Errorf("%s was stopped, but its background work since step %d is lost: %w", t.session.Name, t.session.Steps, err)
 	}
 	return m.Store.Session(t.id)
+}
+
+// Discard ends a session's machine with no resume point. It is for one in which nothing has run since the head.
+func (m *Manager) Discard(ctx context.Context, name string) error {
+	t, err := m.enter(ctx, name, endsAbandoned, api.Listener{})
+	if err != nil {
+		return err
+	}
+	defer t.end()
+	t.discard()
+	return nil
+}
+
+// StopFilesOnly is Stop for a session that is to go on in a fresh machine, with only its files.
+func (m *Manager) StopFilesOnly(ctx context.Context, name string) error {
+	t, err := m.enter(ctx, name, endsAbandoned, api.Listener{})
+	if err != nil {
+		return err
+	}
+	defer t.end()
+	if err := t.stop(); err != nil {
+		return err
+	}
+	head, err := m.Store.Step(t.session.Head)
+	if err != nil {
+		return err
+	}
+	point, err := m.Store.ResumePoint(t.id)
+	if err != nil {
+		return err
+	}
+	point = cmp.Or(point, &sessions.ResumePoint{Tree: head.Tree})
+	point.Snapshot = nil
+	return m.Store.Update(func(tx *store.Tx) error { return tx.SetResumePoint(t.id, point) })
 }
 
 // StopAll is for a recorder that has no requests left.

@@ -58,10 +58,17 @@ func (t *turn) record(draft step.Draft, listener api.Listener) (recorded session
 	t.saveNow()
 	head := sessions.Position{Session: t.session}
 	var m *machine.Machine
-	if !draft.NeedsMachine(t.session.Config) {
+	if draft.FollowsSnapshot {
+		point, pointErr := t.Store.ResumePoint(t.id) // which only an aside keeps
+		head.Step, err = t.Store.Step(t.session.Head)
+		draft.FollowsSnapshot = err == nil && pointErr == nil && point == nil && head.Step.Snapshot == sessions.SnapshotPending
+	}
+	if draft.NeedsMachine(t.session.Config) {
+		if head.Step, err = t.Store.Step(t.session.Head); err == nil {
+			m, err = t.wake(head, listener)
+		}
+	} else if !draft.FollowsSnapshot {
 		head.Step, err = t.Saver.Settled(t.ctx, t.session.Head) // the step is to share its snapshot
-	} else if head.Step, err = t.Store.Step(t.session.Head); err == nil {
-		m, err = t.wake(head, listener)
 	}
 	if err = cmp.Or(err, context.Cause(t.ctx)); err != nil {
 		return recorded, err

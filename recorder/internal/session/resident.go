@@ -35,19 +35,21 @@ func (m *Manager) WithResident(ctx context.Context, name string, listener api.Li
 		return err
 	}
 	defer t.end()
-	head, err := m.Store.Step(t.session.Head)
+	woken, err := t.wakeAtHead(listener)
 	if err != nil {
 		return err
 	}
-	woken, err := t.wake(sessions.Position{Session: t.session, Step: head}, listener)
-	if err != nil {
-		return err
-	}
-	return use(&Resident{t.session, woken.Guest(), woken.Secrets, m, woken})
+	return use(m.ResidentOf(t.session, woken))
+}
+
+// ResidentOf is for a caller that has been given the session's machine in its turn.
+func (m *Manager) ResidentOf(session sessions.Session, of *machine.Machine) *Resident {
+	return &Resident{session, of.Guest(), of.Secrets, m, of}
 }
 
 // Record adds the steps that take returns, which is called in the session's turn. The
 // first captures the machine, and saved is called once that runs again. The rest share its snapshot.
+// If saved is nil, Record does not wait for the snapshot.
 func (r *Resident) Record(ctx context.Context, take func(next int) ([]step.Draft, error), saved func()) (recorded []sessions.Step, err error) {
 	t, err := r.manager.enter(ctx, r.Session.ID, passesHeld, api.Listener{})
 	if err != nil {
@@ -70,11 +72,16 @@ func (r *Resident) Record(ctx context.Context, take func(next int) ([]step.Draft
 		}
 		recorded = append(recorded, made)
 		t.Breakpoints.PauseAfter([]sessions.Session{t.session}, made)
-		t.saveNow()
-		saved()
+		if saved != nil {
+			t.saveNow()
+			saved()
+		}
 	}
 	return recorded, nil
 }
+
+// Alive reports whether the machine is still running.
+func (r *Resident) Alive() bool { return r.machine.Err() == nil }
 
 // Preview runs a draft on a fork of the session's head, and returns the step that it would be.
 func (r *Resident) Preview(ctx context.Context, draft step.Draft, listener api.Listener) (jsonview.Step, error) {

@@ -75,7 +75,12 @@ func retire(m *machine.Machine, kept *turn) error {
 }
 
 // Branch starts a session at a step of another, with that step's machine.
-func (m *Manager) Branch(ctx context.Context, ref string, request api.Branch, listener api.Listener) (none sessions.Session, err error) {
+func (m *Manager) Branch(ctx context.Context, ref string, request api.Branch, listener api.Listener) (sessions.Session, error) {
+	return m.BranchWith(ctx, ref, request, listener, func(*sessions.Details) {})
+}
+
+// BranchWith is Branch for a caller that changes the details that the branch inherits.
+func (m *Manager) BranchWith(ctx context.Context, ref string, request api.Branch, listener api.Listener, amend func(*sessions.Details)) (none sessions.Session, err error) {
 	at, err := sessions.Resolve(m.Store, ref)
 	if err != nil {
 		return none, err
@@ -95,6 +100,7 @@ func (m *Manager) Branch(ctx context.Context, ref string, request api.Branch, li
 		return none, err
 	}
 	defer done()
+	amend(&at.Session.Details)
 	revived, err := m.Pool.Revive(ctx, at, request.Revive, fmt.Sprint("branch ", at, " ", cmp.Or(request.Name, "NAME")), listener)
 	if err != nil {
 		return none, err

@@ -3,10 +3,12 @@ package snapshot
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
 
+	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/events"
 	"github.com/stepwind/stepwind/recorder/internal/lifetime"
 	"github.com/stepwind/stepwind/sessions"
@@ -53,6 +55,21 @@ func (s *Saver) Reuse(stepID string, last *sessions.Snapshot) error {
 	memory := s.Store.MemoryBatch()
 	defer memory.Close()
 	return memory.CommitSnapshot(stepID, *last)
+}
+
+// Follow gives an expected step its parent's snapshot, in the background, once that is stored.
+func (s *Saver) Follow(step sessions.Step) {
+	s.Work.Go(func() {
+		defer s.Events.Publish(api.Event{Type: api.SnapshotStored, SessionID: step.Session, StepID: step.ID})
+		defer s.Settle(step.ID)
+		_, err := s.Settled(context.Background(), step.Parent)
+		if err == nil {
+			err = s.Store.Update(func(tx *store.Tx) error { return tx.ShareSnapshot(step.ID, step.Parent) })
+		}
+		if err != nil && !errors.Is(err, sessions.ErrNotFound) {
+			s.noteLost(step.ID, "its parent's memory could not be shared: "+err.Error())
+		}
+	})
 }
 
 func (s *Saver) drop(stepID, why string) error {

@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"time"
 
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/internal/machine"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/secret"
 	"github.com/stepwind/stepwind/sessions/store"
@@ -25,9 +27,27 @@ type Call struct {
 	Edited func(text string) Call
 	// Old is the text that a file edit takes out.
 	Old string
+	// Begin stands in for Run in a call that goes on outside the session's queue, and is recorded later.
+	// It gets the call as it is after any breakpoint.
+	Begin func(Call, *machine.Machine) error
+	// Cache says whether a stored step may stand in for the call.
+	Cache Cache
 	// options spells out the rest of the request, for its key.
 	options string
+	timeout time.Duration
 }
+
+// Cache says what a stored step must have kept, for a call to reuse it.
+type Cache int
+
+// The kinds of Cache.
+const (
+	NoCache Cache = iota
+	// CacheAll needs the step's memory too.
+	CacheAll
+	// CacheFiles is for builds, in which only files matter.
+	CacheFiles
+)
 
 func invalid(format string, args ...any) error {
 	return sessions.Errorf(sessions.ErrInvalid, format, args...)

@@ -72,7 +72,7 @@ func (a *Attempt) describe(batch *store.Batch, c machine.Capture) (err error) {
 	if a.Output, err = a.output.Store(batch); err != nil {
 		return err
 	}
-	if err := a.keepFailedEdit(batch); err != nil {
+	if err := a.keepArguments(batch); err != nil {
 		return err
 	}
 	if a.Results, err = sessions.StoreResults(batch, a.results); err != nil {

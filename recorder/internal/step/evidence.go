@@ -2,14 +2,12 @@ package step
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"strings"
 
 	"github.com/stepwind/stepwind/diffview"
 	"github.com/stepwind/stepwind/diffview/textdiff"
 	"github.com/stepwind/stepwind/sessions"
-	"github.com/stepwind/stepwind/sessions/blob"
 	"github.com/stepwind/stepwind/sessions/object"
 	"github.com/stepwind/stepwind/sessions/secret"
 	"github.com/stepwind/stepwind/sessions/tree"
@@ -25,18 +23,12 @@ func shortened(text string) string {
 	return strings.ToValidUTF8(text[:maxEvidence], "") + "\n[the rest is left out]\n"
 }
 
-// keepFailedEdit stores what a write or an edit was to do, if it failed and so has no trace to show that.
-func (a *Attempt) keepFailedEdit(objects object.Putter) error {
-	if !a.Failed() || a.arguments == nil {
-		return nil
-	}
-	kept := map[string]string{}
-	for name, text := range a.arguments {
-		kept[name] = shortened(secret.Mask(a.secrets.Redact(text)))
-	}
-	data, err := json.Marshal(kept)
-	if err == nil {
-		a.Call.Arguments, err = blob.Store(objects, data)
+// keepArguments stores the step's inputs, or what a write or an edit was to do if it failed and so has no trace to show that.
+func (a *Attempt) keepArguments(objects object.Putter) (err error) {
+	if a.Failed() && a.arguments != nil {
+		a.Call.Arguments, err = storeArguments(objects, a.arguments, a.secrets)
+	} else if a.Inputs != nil {
+		a.Call.Arguments, err = storeArguments(objects, a.Inputs, a.secrets)
 	}
 	return err
 }

@@ -22,6 +22,9 @@ func Exec(request api.Exec) Call {
 	c := Call{Invalid: request.Check(), Text: request.Source(), options: fmt.Sprint(request.Subshell, request.Timeout())}
 	c.Kind, c.Lang, c.Command, c.Subshell = sessions.KindExec, cmp.Or(request.Lang, guest.Shell), request.Source(), request.Subshell
 	c.Run = runCode(c.Lang, c.Command, request.Timeout())
+	if request.Cache {
+		c.Cache, c.timeout = CacheAll, request.Timeout()
+	}
 	c.Edited = func(text string) Call {
 		request.Code, request.CodeBase64 = text, nil
 		return Exec(request)
@@ -31,47 +34,41 @@ func Exec(request api.Exec) Call {
 
 func runCode(lang, code string, timeout time.Duration) Action {
 	return func(interrupt context.Context, a *Attempt) error {
-		command := guest.Command{ID: rand.Text(), Lang: lang, Code: code, Name: fmt.Sprint("step ", a.Number), Timeout: timeout}
-		command.MaxOutput = int(a.Machine.Config.MaxOutput)
+		command := guest.Command{Lang: lang, Code: code, Timeout: timeout}
 		if a.Subshell && lang == guest.Shell {
 			command.Code = "(eval " + guest.Quote(code) + ")"
 		}
-		ctx, cancel := context.WithCancelCause(context.Background())
-		defer cancel(nil)
-		giveUpAfter := func(wait time.Duration) {
-			timer := time.AfterFunc(wait, func() { cancel(machine.ErrSilent) })
-			context.AfterFunc(ctx, func() { timer.Stop() })
-		}
-		if timeout > 0 {
-			giveUpAfter(timeout + StopGrace)
-		}
-		defer context.AfterFunc(interrupt, func() {
-			giveUpAfter(StopGrace)
-			_ = a.Machine.Guest().Interrupt(ctx, command.ID) // a failure shows in Exec
-		})()
-
-		result, err := a.Machine.Guest().Exec(ctx, command, func(piece guest.Output) {
-			stream := sessions.StreamName(piece.Stream)
-			if piece.Cut == 0 {
-				a.Print(stream, piece.Data)
-				return
-			}
-			a.emit(stream, a.redactor(stream).Cut())
-			a.output.Cut(stream, piece.Cut)
-			if stream != sessions.Background {
-				a.hit(sessions.LimitOutput, "the step reached its output limit of %s, so only the start and end are kept; `new --max-output` sets it", size(a.Machine.Config.MaxOutput))
-			}
-			a.listener.Print(sessions.Chunk{Stream: stream, Data: sessions.CutMarker(piece.Cut)})
-		})
-		if err != nil {
-			return err
-		}
-		a.ExitCode, a.TimedOut, a.Interrupted = &result.ExitCode, result.TimedOut, result.Interrupted
-		a.Duration, a.Dir, a.Notices = result.Duration, result.Dir, append(a.Notices, result.Notices...)
-		if result.TimedOut {
-			a.hit(sessions.LimitTime, "the step timed out after %s; allow longer with --timeout", timeout)
-		}
+		result, err := a.exec(interrupt, command, a.Take)
 		a.takeResults(result.Results)
-		return nil
+		return err
 	}
+}
+
+// exec runs a command in one of the guest's interpreters, and notes how it ended.
+func (a *Attempt) exec(interrupt context.Context, command guest.Command, output func(guest.Output)) (guest.Result, error) {
+	command.ID, command.Name, command.MaxOutput = rand.Text(), fmt.Sprint("step ", a.Number), int(a.Machine.Config.MaxOutput)
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	giveUpAfter := func(wait time.Duration) {
+		timer := time.AfterFunc(wait, func() { cancel(machine.ErrSilent) })
+		context.AfterFunc(ctx, func() { timer.Stop() })
+	}
+	if command.Timeout > 0 {
+		giveUpAfter(command.Timeout + StopGrace)
+	}
+	defer context.AfterFunc(interrupt, func() {
+		giveUpAfter(StopGrace)
+		_ = a.Machine.Guest().Interrupt(ctx, command.ID) // a failure shows in Exec
+	})()
+
+	result, err := a.Machine.Guest().Exec(ctx, command, output)
+	if err != nil {
+		return result, err
+	}
+	a.ExitCode, a.TimedOut, a.Interrupted = &result.ExitCode, result.TimedOut, result.Interrupted
+	a.Duration, a.Dir, a.Notices = result.Duration, result.Dir, append(a.Notices, result.Notices...)
+	if result.TimedOut {
+		a.hit(sessions.LimitTime, "the step timed out after %s; allow longer with --timeout", command.Timeout)
+	}
+	return result, nil
 }

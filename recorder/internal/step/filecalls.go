@@ -123,13 +123,13 @@ func fileCall(kind sessions.Kind, verb, name string, do func(ctx context.Context
 	c.Run = func(_ context.Context, a *Attempt) error {
 		ctx, cancel := machine.FileContext(0)
 		defer cancel()
-		return a.endFileStep(do(ctx, a, a.file(name)))
+		return a.EndFileStep(do(ctx, a, a.file(name)))
 	}
 	return c
 }
 
-// endFileStep makes a refusal by the guest's file system the step's result.
-func (a *Attempt) endFileStep(err error) error {
+// EndFileStep makes a refusal by the guest's file system the step's result.
+func (a *Attempt) EndFileStep(err error) error {
 	a.ExitCode, a.Duration = new(0), time.Since(a.Started)
 	if refusal, ok := errors.AsType[*guest.FileError](err); ok {
 		a.fail(1, refusal.Message)

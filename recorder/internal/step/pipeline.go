@@ -41,6 +41,10 @@ type Draft struct {
 	SharesSnapshot bool
 	// Base is the earlier step 0 from which this one's machine had some of its files.
 	Base *sessions.Record
+	// FollowsSnapshot lets such a step be recorded while its parent's snapshot is still pending.
+	FollowsSnapshot bool
+	// Inputs are what the step depends on besides its command, such as its user. They are stored as its call's arguments.
+	Inputs map[string]string
 	// arguments are those of a write or an edit, as its request names them.
 	arguments map[string]string
 }
@@ -69,6 +73,8 @@ type Attempt struct {
 	Draft
 	// Machine is nil if the draft needs none.
 	Machine *machine.Machine
+	// Trying is set in a preview, which no client is waiting for.
+	Trying bool
 
 	pipeline  *Pipeline
 	session   sessions.Session
@@ -103,7 +109,7 @@ type Placement func(*store.Tx, store.NewStep) (sessions.Step, error)
 
 // Append is the Placement that makes the step its session's head.
 func (a *Attempt) Append(tx *store.Tx, step store.NewStep) (sessions.Step, error) {
-	if a.Machine == nil {
+	if a.Machine == nil && !a.FollowsSnapshot {
 		return tx.AppendAside(a.session.ID, step)
 	}
 	return tx.Append(a.session.ID, step)
@@ -134,7 +140,7 @@ func (a *Attempt) Commit(ctx context.Context, place Placement) (step sessions.St
 			if step, err = place(tx, store.NewStep{Record: a.Record, Snapshot: sessions.SnapshotPending, Bytes: batch.Bytes()}); err != nil {
 				return err
 			}
-			if a.Machine != nil {
+			if a.Machine != nil || a.FollowsSnapshot {
 				p.Saver.Expect(step.ID) // before anyone can see the step
 			}
 			if a.Key.Name == "" {
@@ -153,6 +159,8 @@ func (a *Attempt) Commit(ctx context.Context, place Placement) (step sessions.St
 		}
 	case a.Machine != nil:
 		save = func() { a.Machine.Snapshots.SaveStep(step, c.Open) }
+	case a.FollowsSnapshot:
+		p.Saver.Follow(step)
 	}
 	a.tell()
 	return step, save, err
@@ -183,7 +191,7 @@ func (a *Attempt) tell() {
 
 // Preview runs the step on a fork, and returns it as it would be recorded. Its shared writes reach no database.
 func (a *Attempt) Preview(ctx context.Context) (view jsonview.Step, err error) {
-	a.Run = privately(a.Run)
+	a.Run, a.Trying = privately(a.Run), true
 	batch := a.pipeline.Store.Batch() // never committed
 	defer batch.Close()
 	c, err := a.runAndCapture(ctx, batch)

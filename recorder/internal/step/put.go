@@ -24,7 +24,7 @@ func Put(request api.Put, archive *uploads.File, missing error) Call {
 		if err == nil {
 			a.Command = "put " + written
 		}
-		return a.endFileStep(err)
+		return a.EndFileStep(err)
 	}
 	return c
 }

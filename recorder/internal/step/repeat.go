@@ -27,7 +27,7 @@ func Repeat(original sessions.Step, request api.Repeat, archive *uploads.File) (
 	if archive != nil {
 		parts = append(parts, func(_ context.Context, a *Attempt) error {
 			_, err := a.extract(archive.Reader(), api.Put{Path: "/"})
-			return a.endFileStep(err)
+			return a.EndFileStep(err)
 		})
 	}
 	if len(request.Remove) > 0 {

@@ -55,6 +55,9 @@ func redactResult(set *secret.Set, result *sessions.Result) {
 			result.JSON = nil
 		}
 	}
+	for kind, form := range result.Formats {
+		result.Formats[kind] = set.Redact(form)
+	}
 	if result.Table == nil {
 		return
 	}

@@ -53,6 +53,25 @@ func (d *Dir) Add(archive io.Reader) (api.Upload, error) {
 	return upload, nil
 }
 
+// Spool copies a stream to a file that has no name, and so lasts only until it is closed. The file's position is its end.
+func (d *Dir) Spool(r io.Reader) (*os.File, error) {
+	file, err := os.CreateTemp(d.Path, "spool")
+	if err != nil {
+		return nil, err
+	}
+	var size int64
+	if err = os.Remove(file.Name()); err == nil {
+		size, err = io.Copy(file, io.LimitReader(r, MaxSize+1))
+	}
+	if size > MaxSize {
+		err = sessions.Errorf(sessions.ErrInvalid, "the contents are over the limit of %d GiB", MaxSize>>30)
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
 // Checksum returns the part of an upload's ID that follows from its contents, and so outlasts it.
 func Checksum(id string) string {
 	_, checksum, _ := strings.Cut(id, "-")

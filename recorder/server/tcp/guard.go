@@ -19,18 +19,26 @@ type guard struct {
 	names            []string
 	certificate      *x509.Certificate
 	maxRequest       int64
+	companion        Companion
 }
+
+type connKey struct{}
 
 func (g guard) wrap(next http.Handler) http.Handler {
 	reading := readOnly(next)
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		w.Header().Set(api.ProtocolHeader, api.Protocol)
+		claimed, refuse := g.companion != nil && g.companion.Claims(request), refuse
+		if claimed {
+			refuse = func(w http.ResponseWriter, status int, _, message string) { g.companion.Refuse(w, status, message) }
+		} else {
+			w.Header().Set(api.ProtocolHeader, api.Protocol)
+		}
 		switch protocol := request.Header.Get(api.ProtocolHeader); {
 		case !g.answersTo(request.Host):
 			refuse(w, http.StatusForbidden, "forbidden", "this server does not answer to that host name: start it with --host-name NAME")
 		case !sameOrigin(request):
 			refuse(w, http.StatusForbidden, "forbidden", "pages from other origins may not call this server")
-		case !hasToken(request, g.token) && !hasToken(request, g.readToken):
+		case !claimed && !hasToken(request, g.token) && !hasToken(request, g.readToken):
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			refuse(w, http.StatusUnauthorized, "unauthorized", `the token is missing or wrong: send it as "Authorization: Bearer TOKEN"`)
 		case protocol != "" && protocol != api.Protocol:
@@ -39,7 +47,10 @@ func (g guard) wrap(next http.Handler) http.Handler {
 			refuse(w, http.StatusRequestEntityTooLarge, "invalid", fmt.Sprintf("the request is over this server's limit of %d bytes", g.maxRequest))
 		default:
 			request.Body = http.MaxBytesReader(w, request.Body, g.maxRequest)
-			if hasToken(request, g.token) {
+			if claimed {
+				request.Header.Set("X-Forwarded-Proto", schemeOf(request))
+				g.companion.ServeHTTP(w, request)
+			} else if hasToken(request, g.token) {
 				next.ServeHTTP(w, request)
 			} else {
 				reading.ServeHTTP(w, request)
@@ -65,8 +76,16 @@ func (g guard) answersTo(hostAndPort string) bool {
 	host := (&url.URL{Host: hostAndPort}).Hostname()
 	_, notAddress := netip.ParseAddr(host)
 	return notAddress == nil ||
+		g.companion != nil && strings.HasSuffix(strings.ToLower(host), "."+g.companion.Domain()) ||
 		slices.ContainsFunc(g.names, func(name string) bool { return strings.EqualFold(name, host) }) ||
 		g.certificate != nil && g.certificate.VerifyHostname(host) == nil
+}
+
+func schemeOf(request *http.Request) string {
+	if conn, either := request.Context().Value(connKey{}).(*eitherConn); request.TLS != nil || either && conn.isSecure() {
+		return "https"
+	}
+	return "http"
 }
 
 func sameOrigin(request *http.Request) bool {

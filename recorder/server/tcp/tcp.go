@@ -33,6 +33,22 @@ type Options struct {
 	HostNames []string
 	// MaxRequest bounds a request's body, in bytes.
 	MaxRequest int64
+	// Companion, if it is set, shares the port.
+	Companion Companion
+	// AlsoTLS lets a port with no CertFile take TLS connections too.
+	AlsoTLS *tls.Certificate
+}
+
+// Companion is another API on the same port. The checks on Host, Origin and size cover its requests, but it checks their keys itself.
+// They come with an X-Forwarded-Proto header.
+type Companion interface {
+	http.Handler
+	// Claims reports whether a request is for it.
+	Claims(*http.Request) bool
+	// Domain has all the names under it added to those that the server answers to.
+	Domain() string
+	// Refuse writes an error as its clients expect one.
+	Refuse(w http.ResponseWriter, status int, message string)
 }
 
 // Listener is a bound port.
@@ -66,7 +82,7 @@ func Listen(options Options) (*Listener, error) {
 	if host == "" {
 		host = "127.0.0.1"
 	}
-	l := &Listener{guard: guard{token: options.Token, readToken: options.ReadToken, maxRequest: options.MaxRequest, names: append([]string{"localhost", host}, options.HostNames...)}}
+	l := &Listener{guard: guard{companion: options.Companion, token: options.Token, readToken: options.ReadToken, maxRequest: options.MaxRequest, names: append([]string{"localhost", host}, options.HostNames...)}}
 	var secure *tls.Config
 	if (options.CertFile == "") != (options.KeyFile == "") {
 		return nil, errors.New("TLS needs both a certificate and its key")
@@ -81,6 +97,9 @@ func Listen(options Options) (*Listener, error) {
 		return nil, err
 	}
 	bound := l.listener.Addr().(*net.TCPAddr)
+	if secure == nil && options.AlsoTLS != nil {
+		l.listener = eitherListener{l.listener, &tls.Config{Certificates: []tls.Certificate{*options.AlsoTLS}}}
+	}
 	if secure != nil {
 		l.listener, l.URL = tls.NewListener(l.listener, secure), "https://"+bound.String()
 	} else {
@@ -92,6 +111,9 @@ func Listen(options Options) (*Listener, error) {
 // Serve answers requests until the context ends.
 func (l *Listener) Serve(ctx context.Context, handler http.Handler) error {
 	server := &http.Server{Handler: l.guard.wrap(handler), ReadHeaderTimeout: headerLimit, IdleTimeout: idleLimit}
+	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		return context.WithValue(ctx, connKey{}, conn)
+	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(l.listener) }()
 	select {

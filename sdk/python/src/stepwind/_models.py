@@ -141,6 +141,11 @@ class Step:
         return self.exit_code == 0
 
     @property
+    def cached(self) -> bool:
+        """Whether the call reused this step instead of running."""
+        return bool(self.raw.get("cached"))
+
+    @property
     def id(self) -> str:
         return str(self.raw["id"])
 

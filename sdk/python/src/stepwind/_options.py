@@ -79,6 +79,8 @@ class CodeOptions(StepOptions, total=False):
 
     timeout: float
     """Seconds, or 0 for no limit."""
+    cache: bool
+    """Reuse a stored step that ran this code after the same step, and succeeded."""
     on_stdout: Callable[[str], object]
     on_stderr: Callable[[str], object]
 

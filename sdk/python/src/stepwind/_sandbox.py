@@ -123,6 +123,8 @@ class Sandbox:
         check_names(options, CodeOptions)
         timeout = options.get("timeout")
         request["timeout_ms"] = timeout_ms(self.timeout if timeout is None else timeout)
+        if options.get("cache"):
+            request["cache"] = True
         callbacks = {"stdout": options.get("on_stdout"), "stderr": options.get("on_stderr")}
         decoders = {stream: codecs.getincrementaldecoder("utf-8")("replace") for stream in callbacks}
 

@@ -1,0 +1,47 @@
+package e2b
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// signedFor returns the sandbox whose token signed a file's URL, which may name none.
+func (v *server) signedFor(r *http.Request) string {
+	all, _ := v.Store.Sessions() // with none, the signature fits no sandbox
+	for _, s := range all {
+		if sandboxOf(s) != nil && v.hasSignature(r, s.Name) {
+			return s.Name
+		}
+	}
+	return ""
+}
+
+func (v *server) hasSignature(r *http.Request, name string) bool {
+	query, operation := r.URL.Query(), "write"
+	if r.Method == http.MethodGet {
+		operation = "read"
+	}
+	signed := []string{query.Get("path"), operation, query.Get("username"), v.token("access", name)}
+	if query.Has("signature_expiration") {
+		signed = append(signed, query.Get("signature_expiration"))
+	}
+	sum := sha256.Sum256([]byte(strings.Join(signed, ":")))
+	return equal(strings.ReplaceAll(query.Get("signature"), " ", "+"), "v1_"+base64.RawStdEncoding.EncodeToString(sum[:]))
+}
+
+func (v *server) checkSignature(r *http.Request, name string) error {
+	// With a user in its header, the request would be for more than was signed.
+	if _, _, asUser := r.BasicAuth(); asUser || !v.hasSignature(r, name) {
+		return failure{http.StatusUnauthorized, "invalid signature"}
+	}
+	if text := r.URL.Query().Get("signature_expiration"); text != "" {
+		if expires, _ := strconv.ParseInt(text, 10, 64); expires < time.Now().Unix() { // what is no number has expired
+			return failure{http.StatusUnauthorized, "signature is already expired"}
+		}
+	}
+	return nil
+}
