@@ -21,11 +21,14 @@ const maxKeptNames = 1 << 30
 
 var errUnfitBase = api.ReasonUnfitBase.Mark(sessions.Errorf(sessions.ErrConflict, "the workspace's base cannot supply its files; send them all"))
 
-// boot starts a new session's machine. If the workspace has a base, the machine has the kept files, and boot returns that step.
-func (m *Manager) boot(ctx context.Context, config sessions.Config, base *api.WorkspaceBase, listener api.Listener) (*machine.Machine, *sessions.Record, error) {
+// boot starts a new session's machine, with the files of its image if that is a built one.
+// If the workspace has a base, the machine has the kept files, and boot returns that step.
+func (m *Manager) boot(ctx context.Context, config sessions.Config, built sessions.ResumePoint, base *api.WorkspaceBase, listener api.Listener) (*machine.Machine, *sessions.Record, error) {
 	if base == nil {
-		booted, err := m.Pool.Start(ctx, config, sessions.ResumePoint{}, listener)
+		booted, err := m.Pool.Start(ctx, config, built, listener)
 		return booted, nil, err
+	} else if built.Tree != (object.ID{}) {
+		return nil, nil, errUnfitBase
 	}
 	allowGC, err := m.Store.Hold() // until the machine has the tree
 	if err != nil {
