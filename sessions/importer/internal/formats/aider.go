@@ -28,6 +28,10 @@ type aider struct {
 	prompt, reply, notes []string
 	// inBlock is set inside a SEARCH/REPLACE block, whose lines may begin with anything.
 	inBlock bool
+	// afterNote is set if the last line was of a note. Only a note's first line is marked.
+	afterNote bool
+	// spaced is set if the file still has the two spaces with which Aider ends a prompt's line or a whole note.
+	spaced bool
 	// commits marks the place before each commit's edits, to which /undo goes back.
 	commits map[string]transcript.Mark
 }
@@ -55,18 +59,24 @@ var (
 	aiderSearch  = regexp.MustCompile(`^<{5,9} SEARCH>?\s*$`)
 	aiderDivider = regexp.MustCompile(`^={5,9}\s*$`)
 	aiderReplace = regexp.MustCompile(`^>{5,9} REPLACE\s*$`)
+	// aiderTag matches the fences that are used when a file has backticks in it.
+	aiderTag = regexp.MustCompile(`^</?(?:source|code|pre|codeblock|sourcecode)>\w*\s*$`)
 )
 
 func (a *aider) line(line string) {
 	// Aider ends its own lines with two spaces, which tells them from a reply that was cut off inside a block.
-	marked := !a.inBlock || strings.HasSuffix(line, "  ")
-	if said, ok := strings.CutPrefix(line+" ", "#### "); ok && marked {
+	ended, afterNote := strings.HasSuffix(line, "  "), a.afterNote
+	marked := !a.inBlock || ended
+	// The model's own headings and quotations lack them too.
+	quotation := a.spaced && !ended && len(a.reply) > 0 && len(a.notes) == 0 && !hasAnyPrefix(line, "> Tokens: ", "> Applied edit to ")
+	a.afterNote = false
+	if said, ok := strings.CutPrefix(line+" ", "#### "); ok && marked && !quotation {
 		if len(a.reply)+len(a.notes) > 0 {
 			a.flush()
 		}
-		a.prompt, a.inBlock = append(a.prompt, strings.TrimRight(said, " ")), false
-	} else if note, ok := strings.CutPrefix(line+" ", "> "); ok && marked {
-		a.notes, a.inBlock = append(a.notes, strings.TrimSpace(note)), false
+		a.prompt, a.inBlock, a.spaced = append(a.prompt, strings.TrimRight(said, " ")), false, ended
+	} else if note, ok := strings.CutPrefix(line+" ", "> "); ok && marked && !quotation || afterNote && strings.TrimSpace(line) != "" {
+		a.notes, a.inBlock, a.afterNote = append(a.notes, strings.TrimSpace(note)), false, true
 	} else if strings.TrimSpace(line) != "" || len(a.reply) > 0 && len(a.notes) == 0 {
 		if len(a.notes) > 0 {
 			a.flush()
@@ -206,7 +216,7 @@ func aiderEdits(lines []string, applied map[string]bool) (found []replay.Edit, p
 			edit.Op = replay.Write
 			edit.New, i = until(i+1, closes)
 			found, named = append(found, edit), ""
-		case len(fence) >= 3 || line == "<source>" || line == "</source>":
+		case len(fence) >= 3 || aiderTag.MatchString(line):
 			if len(found) == 0 && !strings.Contains(next, "<<<<< SEARCH") {
 				rest = append(rest, line)
 			}
