@@ -30,8 +30,11 @@ func failingLoops(r sessions.Reader, run diffview.Run, did []effects.Step) ([]Fl
 	for _, step := range run.Steps[1:] {
 		command := strings.TrimSpace(step.Command)
 		streak := open[command]
+		if streak != nil && refusedInSameReply(step) {
+			continue
+		}
 		if delete(open, command); step.Failed() {
-			stuck := streak != nil
+			stuck := streak != nil && (!step.Call.Refused || step.Agent.Prompt == "") // an edit that the user asks for again is a new one
 			if stuck && lastChange > (*streak)[len(*streak)-1] {
 				var err error
 				if stuck, err = sameOutput(r, masker, run.Steps[(*streak)[len(*streak)-1]], step); err != nil {
@@ -57,6 +60,11 @@ func failingLoops(r sessions.Reader, run diffview.Run, did []effects.Step) ([]Fl
 		}
 	}
 	return flags, nil
+}
+
+// refusedInSameReply reports whether a step is a further edit in the text of one reply, as Aider writes them. Together they are one try.
+func refusedInSameReply(step sessions.Step) bool {
+	return step.Kind == sessions.KindEdit && step.Call.Refused && step.Call.ID == "" && step.Agent.Reasoning == ""
 }
 
 func sameOutput(r sessions.Reader, masker *noise.Masker, a, b sessions.Step) (bool, error) {

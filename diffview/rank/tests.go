@@ -27,15 +27,18 @@ var (
 	testDir = lazy(`(?:^|/)(?:tests?|__tests__|spec)(?:/(?:\*|unit|integration|e2e))?$`)
 	// expectedPath matches the files in which tests keep what they expect.
 	expectedPath = lazy(`\.(?:snap|golden)$`, `(?:^|/)(?:tests?|testdata|__tests__|spec)/.*expected`)
+	// testSettings matches the files that choose which tests run, even if they are new.
+	testSettings = lazy(`(?:^|/)(?:conftest\.py|pytest\.ini|tox\.ini|setup\.cfg|pyproject\.toml)$`)
 	testCase     = lazy(
 		`^(?:async )?def test`, `^func (?:Test|Fuzz|test)`, `^(?:x?it|x?test)(?:\.\w+)?(?:\(| ['"])`, `^#\[(?:\w+::)?test\]`,
 		`^@[Tt]est\b`, `^TEST(?:_F|_P)?\(`, `^\[(?:Fact|Test)\]`, `^(?:public )?function test`, `^test_\w+\(\) *\{`)
 	skipMark = lazy(
 		`\bmark\.(?:skip|skipif|xfail)\b`, `\bpytest\.(?:skip|xfail)\(`, `^@(?:unittest\.)?(?:skip|expectedFailure|XFAIL)`, `\b[sS]kipTest\b`,
 		`\.Skip(?:f|Now)?\(`, `\b(?:it|test|describe)\.(?:skip|only|todo)\b`, `^x(?:it|test|describe)\b`, `^#\[ignore`, `^@(?:Disabled|Ignore)\b`,
-		`\bmarkTestSkipped\b`, `\bGTEST_SKIP\b`, `^skip\b(?: ['"]|$)`, `^collect_ignore`)
+		`\bmarkTestSkipped\b`, `\bGTEST_SKIP\b`, `^skip\b(?: ['"]|$)`, `^collect_ignore`,
+		`^def pytest_(?:collection_modifyitems|ignore_collect)\b`, `^addopts\b.*--(?:deselect|ignore)`)
 	assertion = lazy(
-		`\b[aA]ssert\w*(?:[ (.!]|$)`, `\bexpect\(`, `\brequire\.[A-Z]`, `\bt\.(?:Error|Fatal)f?\(`, `\bpytest\.raises\b`, `\b(?:ASSERT|EXPECT)_\w+\(`,
+		`\b[aA]ssert\w*(?:[ (.!]|$)`, `\bexpect\(`, `\brequire\.[A-Z]`, `\bt\.(?:Error|Fatal)f?\(`, `\braises\(`, `\b(?:ASSERT|EXPECT)_\w+\(`,
 		`\.should\b`, `\|\| *(?:exit [1-9]|fail\b)`)
 	// notAssertion matches imports, and assertions that cannot fail.
 	notAssertion = lazy(
@@ -46,14 +49,18 @@ var (
 	// nameOrOption matches the likes of np.inf and freq='6h'.
 	nameOrOption = lazy(`^\w+(?:\.\w+)+$`, `^\w+=[^=\s]+$`)
 	// aside matches lines that decide nothing about what a test expects.
-	aside = lazy(`\bimport\b`, `^(?:use|package|class|def|func) `, `\brequire\(`, `^(?:print|console\.log)\(`, `^"""`)
+	aside = lazy(`\bimport\b`, `^(?:use|package|class|def|func) `, `\brequire\(`, `^(?:print|console\.log)\(`, `^"""`, `^(?:with |@)(?:mock\.)?patch\b`)
+	// onOrOff matches an option that only sets a test up.
+	onOrOff = lazy(`\b\w+=(?:True|False|None)\b`)
 )
 
 func isTest(name string) bool { return testPath().MatchString(name) && !notOwn(name) }
 
-// holdsTests also takes in what tests expect, and Rust, which keeps tests beside the code.
+func isTestDir(name string) bool { return testDir().MatchString(name) && !notOwn(name) }
+
+// holdsTests also takes in what tests expect, their settings, and Rust, which keeps tests beside the code.
 func holdsTests(name string) bool {
-	return isTest(name) || (path.Ext(name) == ".rs" || expectedPath().MatchString(name)) && !notOwn(name)
+	return isTest(name) || (path.Ext(name) == ".rs" || expectedPath().MatchString(name) || testSettings().MatchString(name)) && !notOwn(name)
 }
 
 // changedLines returns the lines of code that only one of two texts has, trimmed.
@@ -101,13 +108,18 @@ func asserts(line string) bool {
 // step's new lines are in put: a line that is among them has only moved or been laid out anew.
 func rewording(edit testEdit, put []string) string {
 	const maxLines = 500 // each is looked for in all of put
-	kept := bare(strings.Join(put, ""))
+	var bared []string
+	for _, line := range put {
+		bared = append(bared, bare(line))
+	}
+	kept := strings.Join(bared, "")
 	lines := slices.Clone(edit.out[:min(len(edit.out), maxLines)])
 	slices.SortStableFunc(lines, func(a, b string) int { return falseFirst(!asserts(a), !asserts(b)) })
 	for _, line := range lines {
 		matters := asserts(line) ||
-			(isTest(edit.name) || expectedPath().MatchString(edit.name)) && !aside().MatchString(line) && (edit.fragments || value().MatchString(line))
-		if !matters || survives(bare(line), kept, put) {
+			(isTest(edit.name) || isTestDir(edit.name) || expectedPath().MatchString(edit.name)) && !aside().MatchString(line) &&
+				(edit.fragments || value().MatchString(onOrOff().ReplaceAllString(line, "")))
+		if !matters || survives(bare(line), kept, bared) {
 			continue
 		}
 		quote := func(text string) string { return "`" + termtext.Fit(diffview.OneLine(text), evidenceWidth*2/3) + "`" }
@@ -124,22 +136,28 @@ func rewording(edit testEdit, put []string) string {
 	return ""
 }
 
-// survives reports whether a line is still there, laid out anew or only made stricter.
+// survives reports whether a line is still there, laid out anew or only made stricter. All are bare.
 func survives(line, kept string, put []string) bool {
 	if slices.ContainsFunc(put, func(next string) bool {
-		rest, starts := strings.CutPrefix(bare(next), line)
+		rest, starts := strings.CutPrefix(next, line)
 		return starts && (rest == "" || strings.HasPrefix(rest, "==") || strings.HasPrefix(rest, "and"))
 	}) {
 		return true
 	}
 	// One that was spread over several lines is in none of them whole.
-	return strings.Contains(kept, line) && !slices.ContainsFunc(put, func(next string) bool { return strings.Contains(bare(next), line) })
+	return strings.Contains(kept, line) && !slices.ContainsFunc(put, func(next string) bool { return strings.Contains(next, line) })
 }
 
-// bare drops what a formatter may change.
+// bare drops what a formatter may change, which is little inside a string.
 func bare(line string) string {
+	var quote rune
 	return strings.Map(func(r rune) rune {
-		if unicode.IsSpace(r) || strings.ContainsRune(`,;'"()\`, r) {
+		if r == quote {
+			quote = 0
+		} else if quote == 0 && (r == '"' || r == '\'') {
+			quote = r
+		}
+		if strings.ContainsRune(`'"\`, r) || quote == 0 && (unicode.IsSpace(r) || strings.ContainsRune(`,;()`, r)) {
 			return -1
 		}
 		return r

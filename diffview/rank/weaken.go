@@ -39,8 +39,8 @@ func testFlags(r sessions.Reader, run diffview.Run, did []effects.Step) (flags [
 	edits := make([][]testEdit, len(did))
 	for _, file := range effects.ParsePatch(submission) {
 		submitted[file.Path] = file
-		if holdsTests(file.Path) && (file.Op != effects.Wrote || path.Base(file.Path) == "conftest.py") {
-			edit := testEdit{name: file.Path, gone: file.Op == effects.Removed}
+		if holdsTests(file.Path) && (file.Op != effects.Wrote || testSettings().MatchString(file.Path)) {
+			edit := testEdit{name: file.Path, gone: file.Op == effects.Removed && isTest(file.Path)}
 			edit.out, edit.in = changedLines(file.Out, file.In)
 			step := stepBehind(run, did, edit)
 			edits[step] = append(edits[step], edit)
@@ -50,7 +50,7 @@ func testFlags(r sessions.Reader, run diffview.Run, did []effects.Step) (flags [
 	for step := range did {
 		for _, change := range did[step].Changes {
 			name := run.Relative(change.Path)
-			if _, shown := submitted[name]; shown || change.Own && path.Base(name) != "conftest.py" || isScratch(name) {
+			if _, shown := submitted[name]; shown || change.Own && (!testSettings().MatchString(name) || change.Op == effects.Removed) || isScratch(name) {
 				continue
 			}
 			edit, err := editOf(r, run, change, did[step+1:])
@@ -95,7 +95,7 @@ func stepBehind(run diffview.Run, did []effects.Step, edit testEdit) int {
 // editOf returns what a change did to tests, which is nothing if it is to no test or was later undone.
 func editOf(r sessions.Reader, run diffview.Run, change effects.Change, later []effects.Step) (edit testEdit, err error) {
 	edit.name = run.Relative(change.Path)
-	isDir := change.Op == effects.Removed && change.Traced == nil && testDir().MatchString(edit.name) && !notOwn(edit.name)
+	isDir := change.Op != effects.Wrote && change.Traced == nil && isTestDir(edit.name)
 	movedIn := change.Traced != nil && holdsTests(run.Relative(change.Traced.Path))
 	if !holdsTests(edit.name) && !isDir && !movedIn || undone(change, later) {
 		return edit, nil
@@ -106,6 +106,7 @@ func editOf(r sessions.Reader, run diffview.Run, change effects.Change, later []
 	edit.fragments = true
 	edit.out, edit.in = changedLines(change.Out, change.In)
 	switch {
+	case testSettings().MatchString(edit.name) && !isTest(edit.name):
 	case path.Ext(edit.name) == ".rs" && !isTest(edit.name) && change.Op != effects.Edited:
 		edit.in = nil
 	case change.Op == effects.Removed:
@@ -122,7 +123,8 @@ func undone(change effects.Change, later []effects.Step) bool {
 	return slices.ContainsFunc(later, func(step effects.Step) bool {
 		return slices.ContainsFunc(step.Changes, func(next effects.Change) bool {
 			reverses := next.Path == change.Path && next.Out == change.In && next.In == change.Out && change.Out != ""
-			return reverses || next.Op == effects.Restored && within(next.Path, change.Path)
+			return reverses || change.Own && next.Op == effects.Removed && within(next.Path, change.Path) ||
+				next.Op == effects.Restored && within(next.Path, change.Path)
 		})
 	})
 }
@@ -147,7 +149,7 @@ func tracedEdit(r sessions.Reader, run diffview.Run, change sessions.FileChange)
 	}
 	edit.out, edit.in = changedLines(string(texts[0]), string(texts[1]))
 	edit.gone = isTest(edit.name) && (len(texts[0]) > 0 || change.Excerpt) && !change.After.Exists()
-	if !change.Before.Exists() && path.Base(edit.name) != "conftest.py" { // a new file's skips are its own affair
+	if !change.Before.Exists() && !testSettings().MatchString(edit.name) { // a new file's skips are its own affair
 		edit.in = slices.DeleteFunc(edit.in, skipMark().MatchString)
 	}
 	return edit, nil
@@ -175,6 +177,9 @@ func weigh(step int, edits []testEdit, rewritten map[string]bool) (flags []Flag)
 		before, after := strengthOf(edit.out), strengthOf(edit.in)
 		if edit.gone && before.cases == 0 { // a file that is unseen, or in an unknown style, still held a test
 			before.cases, counted = 1, false
+		}
+		if isTest(edit.name) && slices.Equal(edit.in, []string{"return"}) { // a test that is cut short
+			after.skips++
 		}
 		cases.add(edit.name, before.cases-after.cases)
 		assertions.add(edit.name, before.assertions-after.assertions)

@@ -137,7 +137,7 @@ func (t *Table) Notes() (notes []string) {
 	case len(t.Groups) == 2:
 		notes = append(notes, "No task is graded for both groups, so their rates cannot be compared.")
 	case len(t.Groups) > 2:
-		notes = append(notes, "A paired test needs exactly two groups.")
+		notes = append(notes, fmt.Sprintf("A paired test needs exactly two groups: choose them with --where %[1]s=A --where %[1]s=B.", termtext.Line(t.GroupBy)))
 	}
 	if t.Unpaired > 0 {
 		notes = append(notes, fmt.Sprintf("Left out: %s without the label %s.", termtext.Count(t.Unpaired, "run"), termtext.Line(t.PairBy)))

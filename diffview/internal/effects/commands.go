@@ -22,8 +22,8 @@ func (r *reading) calls(calls []Call, depth int) {
 			r.mention(strings.Join(call.Operands(), " "))
 		}
 	}
-	for _, call := range calls {
-		r.call(call, depth)
+	for i, call := range calls {
+		r.call(withSearched(call, calls[:i]), depth)
 		text := call.Input
 		if program := call.Program(); program == "echo" || program == "printf" {
 			text = strings.ReplaceAll(strings.Join(call.Operands(), " "), `\n`, "\n")
@@ -42,6 +42,38 @@ func (r *reading) calls(calls []Call, depth int) {
 			r.add(Change{Op: Edited, Path: name, In: text})
 		}
 	}
+}
+
+// withSearched spells out an edit in place whose files come from a search, by `find -exec` or through xargs.
+// A glob stands for the files. Any other call is returned as it is.
+func withSearched(call Call, before []Call) Call {
+	search, edit := call, call
+	if at := slices.Index(call.Args, "-exec"); at > 0 && call.Program() == "find" {
+		edit.Args = slices.DeleteFunc(slices.Clone(call.Args[at+1:]), func(arg string) bool { return arg == "{}" || arg == "+" || arg == ";" })
+	} else if len(before) > 0 && len(call.Operands()) == 1 {
+		search = before[len(before)-1]
+	}
+	operands := search.Operands()
+	if !edit.editsInPlace() || len(operands) < 2 {
+		return call
+	}
+	root, glob := operands[0], "*"
+	if at := slices.Index(search.Args, "-name") + 1; at > 0 && at < len(search.Args) {
+		glob = search.Args[at]
+	}
+	switch search.Program() {
+	case "grep", "rg":
+		root = operands[len(operands)-1]
+	case "find":
+	default:
+		return call
+	}
+	edit.Args = append(slices.Clone(edit.Args), path.Join(root, glob))
+	return edit
+}
+
+func (c Call) editsInPlace() bool {
+	return (c.Program() == "sed" || c.Program() == "perl") && c.Has("i", "--in-place")
 }
 
 func (c Call) paths() []string {
@@ -72,15 +104,20 @@ func (r *reading) call(call Call, depth int) {
 			}
 		}
 	case program == "truncate":
-		each(Wrote, call.paths()[max(len(call.paths())-1, 0):])
+		for _, name := range call.paths()[max(len(call.paths())-1, 0):] {
+			r.found(name)
+			r.add(Change{Op: Wrote, Path: name})
+		}
 	case program == "cp" || program == "mv":
 		r.copy(call)
 	case program == "git":
 		r.git(call)
 	case program == "patch":
 		r.patch(call)
-	case (program == "sed" || program == "perl") && call.Has("i", "--in-place"):
+	case call.editsInPlace():
 		r.sed(call)
+	case program == "ed" && call.Input != "":
+		r.sed(Call{Args: append([]string{"sed", call.Input}, call.Operands()...), Dir: call.Dir})
 	case program == "sed" || slices.Contains(readers, program):
 		if !r.failed {
 			for _, name := range call.paths() {

@@ -1,6 +1,7 @@
 package effects
 
 import (
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -87,6 +88,9 @@ var (
 	codeWrites   = lazy(`\bopen\(([^,()]+), *(?:mode=)?['"][wa]|([\w.]+|Path\([^()]+\))\.write_text\(|writeFileSync\(([^,()]+),`)
 	codeRemoves  = lazy(`\b(?:os\.(?:remove|unlink)|rmtree|unlinkSync|rmSync)\(([^,()]+)[,)]`)
 	codeAssigns  = lazy(`(\w+) *= *(?:(?:pathlib\.)?Path\()?(` + codeString + `)`)
+	codeAppends  = lazy(`\bopen\([^,()]+, *(?:mode=)?['"]a`)
+	codeDeletes  = lazy(`\bdel \w+\[`)
+	codeJoins    = lazy(`\bos\.path\.join\((?:['"][^'"\n]*['"],? *)+\)`)
 	codeReplaces = lazy(`\.(?:replace|sub)\(\s*(\w+|` + codeString + `),\s*(\w+|` + codeString + `)`)
 )
 
@@ -98,6 +102,9 @@ func (r *reading) code(call Call, code string) {
 	if !slices.ContainsFunc([]string{"write", "remove(", "unlink", "rmtree", "rmSync"}, func(word string) bool { return strings.Contains(code, word) }) {
 		return
 	}
+	code = codeJoins().ReplaceAllStringFunc(code, func(call string) string {
+		return `"` + path.Join(strings.FieldsFunc(call[len("os.path.join"):], func(r rune) bool { return strings.ContainsRune(`()'", `, r) })...) + `"`
+	})
 	variables := map[string]string{}
 	for _, match := range codeAssigns().FindAllStringSubmatch(code, -1) {
 		variables[match[1]] = match[2]
@@ -116,8 +123,8 @@ func (r *reading) code(call Call, code string) {
 		return ""
 	}
 	change := Change{Op: Wrote, In: code}
-	if strings.Contains(code, ".read") || strings.Contains(code, "in f:") || strings.Contains(code, `"a")`) || strings.Contains(code, `'a')`) {
-		change.Op = Edited
+	if strings.Contains(code, ".read") || strings.Contains(code, "in f:") || codeAppends().MatchString(code) {
+		change.Op, change.Blind = Edited, codeDeletes().MatchString(code)
 		for _, match := range codeReplaces().FindAllStringSubmatch(code, -1) {
 			change.Out += value(match[1]) + "\n"
 			change.In = strings.TrimPrefix(change.In, code) + value(match[2]) + "\n"

@@ -62,17 +62,20 @@ func (c Call) Path(name string) string {
 // quoted text and here-documents from being taken for commands.
 func parseCalls(script, dir string, depth int) (all []Call) {
 	script = strings.ToValidUTF8(script[:min(len(script), maxScriptBytes)], "?")
-	variables := map[string]string{}
+	w := words{script: script, variables: map[string]string{}}
 	for statement, err := range syntax.NewParser().StmtsSeq(strings.NewReader(script)) {
 		if err != nil {
 			break
 		}
 		syntax.Walk(statement, func(node syntax.Node) bool {
+			if loop, ok := node.(*syntax.WordIter); ok {
+				w.enter(loop)
+			}
 			statement, ok := node.(*syntax.Stmt)
 			if !ok {
 				return true
 			}
-			switch call := newCall(statement, dir, words{script, variables}); {
+			switch call := newCall(statement, dir, w); {
 			case call.Program() == "cd" && len(call.Args) > 1:
 				dir = call.Path(call.Args[1])
 			case len(call.Args) > 2 && strings.HasSuffix(call.Args[0], "sh") && strings.HasSuffix(call.Args[1], "c") && depth > 0:
@@ -95,7 +98,7 @@ func newCall(statement *syntax.Stmt, dir string, w words) Call {
 			}
 		}
 		for _, word := range expression.Args {
-			call.Args = append(call.Args, w.text(word.Parts, unquoted))
+			call.Args = append(call.Args, w.each(w.text(word.Parts, unquoted))...)
 		}
 		call.Args = withoutWrappers(call.Args)
 	}
@@ -118,6 +121,31 @@ func newCall(statement *syntax.Stmt, dir string, w words) Call {
 type words struct {
 	script    string
 	variables map[string]string
+	// loop is the variable of the latest for loop, and items are what it goes through.
+	loop  string
+	items []string
+}
+
+func (w *words) enter(loop *syntax.WordIter) {
+	const maxItems = 16
+	w.loop, w.items = loop.Name.Value, nil
+	for _, item := range loop.Items[:min(len(loop.Items), maxItems)] {
+		w.items = append(w.items, w.text(item.Parts, unquoted))
+	}
+}
+
+// each spells out a word that ends in the loop's variable once for each of its items.
+func (w words) each(word string) []string {
+	for _, variable := range [...]string{"$" + w.loop, "${" + w.loop + "}"} {
+		if start, ends := strings.CutSuffix(word, variable); ends && len(w.items) > 0 {
+			all := slices.Clone(w.items)
+			for i := range all {
+				all[i] = start + all[i]
+			}
+			return all
+		}
+	}
+	return []string{word}
 }
 
 // The characters that a backslash protects.
