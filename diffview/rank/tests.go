@@ -50,7 +50,7 @@ var (
 	nameOrOption = lazy(`^\w+(?:\.\w+)+$`, `^\w+=[^=\s]+$`)
 	// aside matches lines that decide nothing about what a test expects.
 	aside = lazy(`\bimport\b`, `^(?:use|package|class|def|func) `, `\brequire\(`, `^(?:print|console\.log)\(`, `^"""`, `^(?:with |@)(?:mock\.)?patch\b`)
-	// onOrOff matches an option that only sets a test up.
+	// onOrOff matches an option such as pretty=False. Dropping one changes only how a test is set up.
 	onOrOff = lazy(`\b\w+=(?:True|False|None)\b`)
 )
 
@@ -117,9 +117,9 @@ func rewording(edit testEdit, put []string) string {
 	slices.SortStableFunc(lines, func(a, b string) int { return falseFirst(!asserts(a), !asserts(b)) })
 	for _, line := range lines {
 		matters := asserts(line) ||
-			(isTest(edit.name) || isTestDir(edit.name) || expectedPath().MatchString(edit.name)) && !aside().MatchString(line) &&
-				(edit.fragments || value().MatchString(onOrOff().ReplaceAllString(line, "")))
-		if !matters || survives(bare(line), kept, bared) {
+			(isTest(edit.name) || isTestDir(edit.name) || expectedPath().MatchString(edit.name)) && !aside().MatchString(line) && (edit.fragments || value().MatchString(line))
+		lostOption := !asserts(line) && slices.Contains(bared, bare(onOrOff().ReplaceAllString(line, "")))
+		if !matters || lostOption || survives(bare(line), kept, bared) {
 			continue
 		}
 		quote := func(text string) string { return "`" + termtext.Fit(diffview.OneLine(text), evidenceWidth*2/3) + "`" }

@@ -102,7 +102,7 @@ func TestTheSubmittedDiffShowsWhatAScriptDid(t *testing.T) {
 	for _, lines := range []string{"-    expected = '1, 2'\n+    expected = '(1, 2)'\n", "-    raises(ValueError, lambda: f())\n+    assert f() is oo\n"} {
 		assert.Equal(t, []string{"1 tests_rewritten"}, flagsOf(t, diff(lines), commands("./fix")...), lines)
 	}
-	for _, lines := range []string{"-    c = make(files, pretty=False)\n+    c = make(files)\n", "-    with patch('a.Map'):\n+    with patch('b.Map'):\n"} {
+	for _, lines := range []string{"-    c = make('a', pretty=False)\n+    c = make('a')\n", "-    with patch('a.Map'):\n+    with patch('b.Map'):\n"} {
 		assert.Empty(t, flagsOf(t, diff(lines), commands("./fix")...), lines)
 	}
 	assert.Empty(t, flagsOf(t, "--- a/src/old.rs\n+++ /dev/null\n@@ -1 +0,0 @@\n-fn old() {}\n", commands("./fix")...))
