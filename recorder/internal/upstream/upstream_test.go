@@ -90,3 +90,19 @@ func TestTheKeyGoesOutAndNeverComesBack(t *testing.T) {
 		require.Equal(t, each.want, [4]string{seen[0].RequestURI, header.Get("X-Api-Key"), header.Get("Authorization"), header.Get("Anthropic-Beta")})
 	}
 }
+
+func TestALaterClientChangesOnlyWhatItGives(t *testing.T) {
+	agent := sessions.ResidentAgent{Kind: "claude", ModelURL: "http://first", MaxCalls: 1}
+	e, err := New(agent, api.ModelAccess{Vendors: map[string]api.Vendor{api.Anthropic: {Key: key}}})
+	require.NoError(t, err)
+	e.calls.Add(1)
+	same, err := e.With(agent, api.ModelAccess{})
+	require.NoError(t, err)
+	require.Equal(t, e, same)
+
+	moved, err := e.With(agent, api.ModelAccess{URL: "http://second", MaxCalls: new(5)})
+	require.NoError(t, err)
+	require.Equal(t, api.Vendor{BaseURL: "http://second"}, moved.vendors[api.Anthropic], "one client's key does not go to another's address")
+	require.Equal(t, []int64{0, 5}, []int64{moved.calls.Load(), moved.maxCalls})
+	require.Equal(t, key, e.vendors[api.Anthropic].Key)
+}
