@@ -173,7 +173,7 @@ func (v *server) start(ctx context.Context, from catalog.Entry, state sessions.S
 	maps.Copy(labels, request.Labels)
 	maps.Copy(labels, metadata)
 	amend := func(d *sessions.Details) {
-		if d.Sandbox != nil {
+		if d.Sandbox != nil && from.Kind != catalog.Template {
 			state.Defaults = d.Sandbox.Defaults
 		} else if from.Kind == "" && from.Step != "" {
 			state.Defaults.Dir = d.Config.WorkDir
@@ -190,7 +190,7 @@ func (v *server) start(ctx context.Context, from catalog.Entry, state sessions.S
 		made, err = v.NewWith(ctx, request, api.Listener{}, amend)
 	} else {
 		if from.Kind == catalog.Template {
-			changes.Env = slices.Concat(from.Env, changes.Env)
+			changes.Env = slices.Concat(request.Env, from.Env, changes.Env)
 		}
 		changes.NoNetwork, changes.Secrets, changes.SetupFiles = true, request.Secrets, request.SetupFiles
 		branch := api.Branch{Name: state.Name, Changes: changes, Revive: api.Revive{FilesOnly: from.FilesOnly}}

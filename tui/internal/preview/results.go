@@ -34,7 +34,8 @@ func WithResults(ctx context.Context, theme ui.Theme, chunks []sessions.Chunk, o
 		case sessions.ResultTable:
 			chunks = withoutEnding(chunks, result.Text+"\n")
 			p.addTable(theme, result.Table)
-		case sessions.ResultValue: // it is in the output
+		case sessions.ResultValue: // its text is in the output
+			p.addFormats(ctx, theme, result.Formats)
 		}
 	}
 	p.Stack[0] = Output(theme, chunks)
