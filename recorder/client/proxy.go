@@ -49,6 +49,7 @@ func (c *Client) ProxyAsIs(refuse func(w http.ResponseWriter, status int, err er
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		// The reply may begin while the last of the request is still being passed on.
 		_ = http.NewResponseController(w).EnableFullDuplex()
+		defer request.Body.Close() // left to net/http, the end of an unread body would race with the next request
 		proxy.ServeHTTP(w, request)
 	})
 }

@@ -19,7 +19,7 @@ import (
 var hostDirs = map[string]int64{
 	"/data": 0o755, "/dev": 0o755, "/home": 0o755, "/mnt": 0o755, "/opt": 0o755, "/output": 0o755, "/proc": 0o555,
 	"/root": 0o700, "/run": 0o755, "/run/lock": 0o1777, "/srv": 0o755, "/sys": 0o555, "/tmp": 0o1777, "/workspace": 0o755,
-	"/var/cache": 0o755, "/var/lib": 0o755, "/var/log": 0o755, "/var/tmp": 0o1777, "/etc/profile.d": 0o755,
+	"/var/cache": 0o755, "/var/lib": 0o755, "/var/log": 0o755, "/var/tmp": 0o1777, "/etc/profile.d": 0o755, "/etc/skel": 0o755,
 }
 
 var hostLinks = map[string]string{"/var/run": "../run", "/var/lock": "../run/lock", "/etc/mtab": "../proc/self/mounts"}

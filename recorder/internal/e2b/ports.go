@@ -24,6 +24,7 @@ func (c call) forward(w http.ResponseWriter, r *http.Request, port int) error {
 	}
 	defer m.Keep()()
 	_ = http.NewResponseController(w).EnableFullDuplex() // the reply may begin before the request has ended
+	defer r.Body.Close()
 	(&httputil.ReverseProxy{
 		FlushInterval: -1,
 		ErrorLog:      slog.NewLogLogger(slog.DiscardHandler, slog.LevelError), // it tells only of streams that a client left

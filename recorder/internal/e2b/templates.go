@@ -121,8 +121,9 @@ func (v *server) listTags(w http.ResponseWriter, name string) error {
 // plainTags takes tags that may be written as NAME:TAG.
 func plainTags(given []string) (tags []string, err error) {
 	for _, tag := range given {
-		if tag = tag[strings.LastIndexByte(tag, ':')+1:]; tag == "" || len(tag) > sessions.MaxNameLength {
-			return nil, invalid("a tag has from 1 to %d bytes", sessions.MaxNameLength)
+		colon := strings.LastIndexByte(tag, ':')
+		if tag = tag[colon+1:]; colon == 0 || tag == "" || len(tag) > sessions.MaxNameLength {
+			return nil, invalid("give a tag of up to %d bytes, as TAG or NAME:TAG", sessions.MaxNameLength)
 		}
 		tags = append(tags, tag)
 	}
