@@ -50,7 +50,7 @@ func (m *Manager) NewWith(ctx context.Context, request api.NewSession, listener 
 		return session, err
 	}
 	defer m.Keyring.Add(secrets, &config)()
-	booted, base, err := m.boot(ctx, config, request.WorkspaceBase, listener)
+	booted, base, err := m.boot(ctx, config, files, request.WorkspaceBase, listener)
 	if err != nil {
 		return session, err
 	}
