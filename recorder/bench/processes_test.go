@@ -18,7 +18,7 @@ import (
 // benchmarkProcesses times a build with and without its process tree, up to the end of its capture. Its processes
 // do next to nothing, which is the worst case. Two machines take turns at it, so that both meet the same load on the host.
 func benchmarkProcesses(b *testing.B, backend vmm.Backend, imageName string, cpus, count int) {
-	const turns = 20
+	const turns = 100
 	img, err := image.NewCache(b.TempDir()).Resolve(b.Context(), imageName, nil)
 	require.NoError(b, err)
 	spec := vmm.Spec{Image: img, CPUs: cpus, Memory: api.DefaultMemory, Disk: api.DefaultDisk}
