@@ -52,7 +52,7 @@ func TestTableOfTasks(t *testing.T) {
 
 	u.press("T").sees("instance by model", "large 3/4 pass", "small 1/3 pass", "1 not graded", "only large passes: 1, both fail: 1", "could well be chance")
 	u.sees("bug-1 ✓ pass ✗ fail", "bug-3 ✓ pass not graded", "2 failing tests test_2", "The grader saw test_1 fail for A")
-	u.press("enter").sees("A small-1", "B large-1", "Their edits part at step 2", "difference 2 of 2")
+	u.press("enter").sees("A small-1", "B large-1", "Their edits part at step 2", "difference 2 of 2").misses(", 0ms")
 	u.press("esc f f").sees("bug-2", "1 of 4").misses("bug-1")
 	u.press("esc /").answer("unknown").sees("bug-3", "large 3/4 pass").misses("bug-2")
 	u.press("/").answer("model=small").sees("4 runs").misses("large")

@@ -142,7 +142,11 @@ func (p *stepsPane) run(side string, run diffview.Run, width int) string {
 		outcome = app.Badge(t, run.Session)
 	}
 	name := ui.Join("  ", t.Note.And(ui.Bold).Paint(side)+" "+ui.Bold.Paint(termtext.Line(run.Name())), outcome)
-	cost := t.Muted.Paintf("%s, %s", termtext.Count(run.Step.Number, "step"), termtext.Duration(run.Duration()))
+	cost := termtext.Count(run.Step.Number, "step")
+	if took := run.Duration(); took > 0 { // some transcripts have no times
+		cost += ", " + termtext.Duration(took)
+	}
+	cost = t.Muted.Paint(cost)
 	if termtext.Width(name+cost) >= width {
 		cost = ""
 	}
