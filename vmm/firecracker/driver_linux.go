@@ -34,7 +34,7 @@ func newDriver() microvm.Driver { return driver{&images{byKey: map[string]*share
 
 func (driver) Identify(ctx context.Context, spec vmm.Spec) (microvm.Hardware, error) {
 	version, err := checkVersion(ctx, spec.Tools[vmm.ToolRuntime])
-	return microvm.Hardware{"firecracker": version}, err
+	return microvm.Hardware{"firecracker": version, microvm.HardwareProcessor: microvm.HostProcessor()}, err
 }
 
 func (d driver) Start(ctx context.Context, launch microvm.Launch) (microvm.Monitor, error) {

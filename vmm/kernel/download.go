@@ -50,7 +50,7 @@ func Download(ctx context.Context, dir string, notify func(string)) error {
 		if err := extract(deb, partial); err != nil {
 			return fmt.Errorf("%s: %w", path.Base(file), err)
 		}
-		if _, ok := findUnder(partial); !ok {
+		if len(kernelsUnder(partial)) == 0 {
 			return fmt.Errorf("%s holds no kernel", path.Base(file))
 		}
 		return nil

@@ -23,17 +23,27 @@ import (
 var ErrNotFound = errors.New("no readable Linux kernel was found")
 
 // Find returns an installed kernel, or else one that Download put in dir.
-func Find(dir string) (string, error) {
-	for _, root := range []string{"/", filepath.Join(dir, debianDir)} {
-		if path, ok := findUnder(root); ok {
-			return path, nil
-		}
-	}
-	return "", ErrNotFound
+func Find(dir string) (string, error) { return FindWith(dir, nil) }
+
+// FindWith is Find for a kernel that has the named drivers. It passes over those that lack one.
+func FindWith(dir string, drivers []string) (string, error) {
+	return firstWith(slices.Concat(kernelsUnder("/"), kernelsUnder(filepath.Join(dir, debianDir))), drivers)
 }
 
-// findUnder prefers kernels built for virtual machines, which boot sooner, and then the newest.
-func findUnder(root string) (string, bool) {
+func firstWith(paths, drivers []string) (string, error) {
+	var unfit error
+	for _, path := range paths {
+		err := Check(path, drivers)
+		if err == nil {
+			return path, nil
+		}
+		unfit = cmp.Or(unfit, fmt.Errorf("%w with the drivers needed (%w)", ErrNotFound, err))
+	}
+	return "", cmp.Or(unfit, ErrNotFound)
+}
+
+// kernelsUnder lists kernels built for virtual machines first, since they boot sooner, and then the newest.
+func kernelsUnder(root string) (paths []string) {
 	var releases []string
 	for _, modules := range moduleRoots {
 		entries, _ := os.ReadDir(filepath.Join(root, modules))
@@ -49,11 +59,13 @@ func findUnder(root string) (string, bool) {
 		for _, name := range []string{"boot/vmlinuz-" + release, "boot/Image-" + release, "usr/lib/modules/" + release + "/vmlinuz"} {
 			// Some distributions let only root read their kernels.
 			if f, err := os.Open(filepath.Join(root, name)); err == nil {
-				return f.Name(), f.Close() == nil
+				_ = f.Close() // nothing was written
+				paths = append(paths, f.Name())
+				break
 			}
 		}
 	}
-	return "", false
+	return slices.Compact(paths)
 }
 
 var (

@@ -141,9 +141,23 @@ func TestFindPrefersCloudThenNewest(t *testing.T) {
 	for _, release := range []string{"6.1.0-9-amd64", "6.12.0-1-amd64", "6.1.0-9-cloud-amd64", "6.1.0-10-cloud-amd64"} {
 		write(t, filepath.Join(root, "lib/modules", release, "modules.builtin"), nil)
 		want := write(t, filepath.Join(root, "boot/vmlinuz-"+release), nil)
-		if got, _ := findUnder(root); got != want {
+		if got := kernelsUnder(root)[0]; got != want {
 			t.Errorf("found %s, want %s", got, want)
 		}
+	}
+}
+
+func TestAnUnfitKernelIsPassedOver(t *testing.T) {
+	root := t.TempDir()
+	write(t, filepath.Join(root, "lib/modules/6.12.0/modules.builtin"), nil)
+	write(t, filepath.Join(root, "boot/vmlinuz-6.12.0"), nil)
+	if _, err := firstWith(kernelsUnder(root), []string{"ext4"}); !errors.Is(err, ErrNotFound) || !strings.Contains(err.Error(), "has no ext4") {
+		t.Errorf("with only an unfit kernel: %v", err)
+	}
+	write(t, filepath.Join(root, "lib/modules/6.1.0/modules.builtin"), []byte("kernel/fs/ext4/ext4.ko\n"))
+	want := write(t, filepath.Join(root, "boot/vmlinuz-6.1.0"), nil)
+	if got, err := firstWith(kernelsUnder(root), []string{"ext4"}); got != want {
+		t.Errorf("found %q (%v), want %s", got, err, want)
 	}
 }
 
@@ -198,7 +212,7 @@ func TestDownload(t *testing.T) {
 	if err := Download(t.Context(), dir, func(s string) { said = append(said, s) }); err != nil {
 		t.Fatal(err)
 	}
-	if _, ok := findUnder(filepath.Join(dir, debianDir)); !ok || !slices.Contains(said, "downloading k.deb") {
-		t.Errorf("found: %v; said %q", ok, said)
+	if found := kernelsUnder(filepath.Join(dir, debianDir)); len(found) == 0 || !slices.Contains(said, "downloading k.deb") {
+		t.Errorf("found: %v; said %q", found, said)
 	}
 }

@@ -62,7 +62,7 @@ func Check(path string, names []string) error {
 	}
 	for _, name := range names {
 		if !s.present[name] && s.files[name] == "" {
-			return fmt.Errorf("the kernel %s has no %s; choose another with --kernel", path, name)
+			return fmt.Errorf("the kernel %s has no %s", path, name)
 		}
 	}
 	return nil

@@ -3,6 +3,7 @@ package qemu
 import (
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"regexp"
 	"runtime"
@@ -16,7 +17,11 @@ import (
 	"github.com/stepwind/stepwind/vmm/internal/vmwire"
 )
 
-const emulation = "tcg"
+const (
+	emulation = "tcg"
+	// emulateVariable, with any value, turns KVM and HVF off. Some hosts claim one under which QEMU fails.
+	emulateVariable = "STEPWIND_QEMU_EMULATE"
+)
 
 // host describes QEMU for this architecture. The emulated CPUs are named
 // models, because "max" changes from one version of QEMU to the next.
@@ -40,7 +45,7 @@ var hostAccelerator = sync.OnceValue(func() string {
 })
 
 func (d driver) accelerator() string {
-	if d.emulateKVM {
+	if d.emulateKVM || os.Getenv(emulateVariable) != "" {
 		return emulation
 	}
 	return hostAccelerator()
@@ -62,6 +67,8 @@ func (d driver) Identify(ctx context.Context, _ vmm.Spec) (microvm.Hardware, err
 	h := microvm.Hardware{"machine": string(versioned[1]), "accelerator": d.accelerator(), "cpu": "host"}
 	if h["accelerator"] == emulation {
 		h["cpu"] = host.emulatedCPU
+	} else {
+		h[microvm.HardwareProcessor] = microvm.HostProcessor()
 	}
 	if d.emulateKVM {
 		h["cpu"] += ",+svm,+npt"

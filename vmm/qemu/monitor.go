@@ -31,7 +31,7 @@ type monitor struct {
 
 func (d driver) Start(ctx context.Context, launch microvm.Launch) (microvm.Monitor, error) {
 	if want := launch.Hardware["accelerator"]; want != emulation && want != d.accelerator() {
-		return nil, fmt.Errorf("the snapshot was taken under %s, which does not work on this host", want)
+		return nil, fmt.Errorf("the snapshot was taken under %s, which does not work on this host or is turned off", want)
 	}
 	m := &monitor{dir: launch.Spec.Dir}
 	if err := m.start(ctx, launch); err != nil {
@@ -39,6 +39,9 @@ func (d driver) Start(ctx context.Context, launch microvm.Launch) (microvm.Monit
 			err = m.process.Abandon(err)
 		}
 		m.Close()
+		if used := launch.Hardware["accelerator"]; used != emulation && launch.Snapshot == nil && ctx.Err() == nil {
+			err = fmt.Errorf("%w; if %s is at fault, set %s=1 and run `stepwind daemon stop`", err, used, emulateVariable)
+		}
 		return nil, err
 	}
 	return m, nil

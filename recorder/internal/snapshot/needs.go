@@ -10,7 +10,7 @@ import (
 	"github.com/stepwind/stepwind/sessions"
 )
 
-// hostCPU is the architecture and the vendor. Runtimes check the finer points themselves.
+// hostCPU is the architecture and the vendor. Each backend checks the model or its features itself.
 var hostCPU = sync.OnceValue(func() string {
 	table, _ := os.ReadFile("/proc/cpuinfo") // only Linux has it
 	for line := range strings.Lines(string(table)) {

@@ -25,7 +25,7 @@ func Probe() error {
 	case errors.Is(err, fs.ErrNotExist):
 		return errors.New("there is no /dev/kvm; load the kvm_intel or kvm_amd module, or give this container the device")
 	case errors.Is(err, fs.ErrPermission):
-		return errors.New("this user may not open /dev/kvm; run `sudo usermod -aG kvm $USER` and log in again")
+		return errors.New("this user may not open /dev/kvm; run `sudo usermod -aG kvm $USER`, log in again, and run `stepwind daemon stop`, since a daemon keeps its old groups")
 	case err != nil:
 		return err
 	}

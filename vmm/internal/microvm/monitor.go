@@ -65,12 +65,12 @@ type Kernel struct {
 	Drivers []string
 }
 
-// Find returns the kernel's file. Its error wraps vmm.ErrUnavailable if none is installed.
+// Find returns the kernel's file. Its error wraps vmm.ErrUnavailable if none with the drivers is installed.
 func (k Kernel) Find() (string, error) {
 	if k.Path != "" {
 		return k.Path, nil
 	}
-	path, err := kernel.Find(k.Downloads)
+	path, err := kernel.FindWith(k.Downloads, k.modules())
 	if err != nil {
 		return "", fmt.Errorf("%w: %w; name one with --kernel, or choose this backend with --backend to download Debian's", vmm.ErrUnavailable, err)
 	}
@@ -83,20 +83,21 @@ func (k Kernel) modules() []string {
 
 // Probe says whether there is a kernel with the drivers that a guest needs.
 func (k Kernel) Probe() error {
-	path, err := k.Find()
-	if err != nil {
+	if k.Path == "" {
+		_, err := k.Find()
 		return err
 	}
-	if _, err = os.Stat(path); err == nil {
-		err = kernel.Check(path, k.modules())
+	_, err := os.Stat(k.Path)
+	if err == nil {
+		err = kernel.Check(k.Path, k.modules())
 	}
 	if err != nil {
-		return fmt.Errorf("%w: %w", vmm.ErrUnavailable, err)
+		return fmt.Errorf("%w: %w; choose another with --kernel", vmm.ErrUnavailable, err)
 	}
 	return nil
 }
 
-// Install downloads a kernel unless there is one.
+// Install downloads a kernel unless one is named, or there is one with the drivers.
 func (k Kernel) Install(ctx context.Context, notify func(string)) error {
 	if _, err := k.Find(); err == nil {
 		return nil

@@ -1,6 +1,7 @@
 package microvm
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -152,7 +153,7 @@ func Restore(ctx context.Context, driver Driver, spec vmm.Spec, parts vmm.PartSo
 	if err != nil {
 		return nil, fmt.Errorf("reading the snapshot's manifest: %w", err)
 	}
-	if err := description.checkSize(spec); err != nil {
+	if err := cmp.Or(description.checkSize(spec), description.Hardware.checkProcessor(HostProcessor())); err != nil {
 		return nil, err
 	}
 	if err := description.Root.ensure(ctx, spec); err != nil {
