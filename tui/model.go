@@ -42,7 +42,9 @@ func newModel(ctx context.Context, options Options, profile colorprofile.Profile
 	env := &app.Env{Desk: ui.NewDesk(ctx, ui.NewTheme(profile, nil), options.getenv), Reader: options.Reader}
 	env.Client, env.Images = options.Client, options.Images
 	env.Catalog = app.NewCatalog(env, all)
-	m := &model{env: env, trail: newTrail(env), profile: profile, width: 80, height: 24, ascii: options.getenv("STEPWIND_ASCII") != ""}
+	m := &model{env: env, profile: profile, width: 80, height: 24, ascii: options.getenv("STEPWIND_ASCII") != ""}
+	m.offer(options)
+	m.trail = newTrail(env)
 	m.cause = cause.Tools{Env: env, Open: m.trail.push}
 	m.apply = applying.Opener{Env: env, Store: options.ApplyStore, Remote: options.Remote}
 	if err := m.trail.open(options.Refs); err != nil {

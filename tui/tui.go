@@ -39,6 +39,9 @@ type Options struct {
 	Refs []string
 	// Tasks, if its PairBy is set, opens the table of tasks against groups.
 	Tasks tasks.Query
+	// Offers are shown while the store is empty. If the user takes one, Chose is told and Run returns.
+	Offers []Offer
+	Chose  func(Offer)
 
 	// Input, Output and Environ are the process's own unless they are set.
 	Input   io.Reader

@@ -3,12 +3,12 @@ package main
 import (
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
 	"github.com/stepwind/stepwind/recorder"
 	"github.com/stepwind/stepwind/recorder/client"
-	"github.com/stepwind/stepwind/recorder/service"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/store"
 	"github.com/stepwind/stepwind/vmm/image"
@@ -23,6 +23,8 @@ type app struct {
 	// given is what the flags say of a server, and running is the command's path.
 	given   client.Server
 	running string
+	// daemonChecked is set once no older daemon is in the way.
+	daemonChecked atomic.Bool
 
 	// opening guards openStore, which the client may ask for from any goroutine.
 	opening    sync.Mutex
@@ -62,6 +64,9 @@ func (a *app) store() (*store.Store, error) {
 	}
 	dir, err := a.dir()
 	if err == nil {
+		err = a.retireOlderDaemon()
+	}
+	if err == nil {
 		a.openStore, err = store.Open(dir)
 	}
 	return a.openStore, err
@@ -98,15 +103,10 @@ func (a *app) client() (c *client.Client, err error) {
 }
 
 func (a *app) localClient() (*client.Client, error) {
-	dir, err := a.dir()
-	if err != nil {
+	if err := a.retireOlderDaemon(); err != nil {
 		return nil, err
 	}
-	program, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	return client.New(dir, client.Options{Program: program, Reads: service.ForStore(a.store)})
+	return a.anyDaemon()
 }
 
 // resolve finds the step that a ref names.

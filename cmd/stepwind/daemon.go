@@ -38,7 +38,7 @@ func (a *app) daemonCommand() *cobra.Command {
 		},
 		&cobra.Command{
 			Use: "status", Short: "Say whether the daemon is running", Example: "  stepwind daemon status --json", Args: takes(),
-			RunE: with(a.client, func(command *cobra.Command, _ []string, c *client.Client) error {
+			RunE: with(a.anyDaemon, func(command *cobra.Command, _ []string, c *client.Client) error {
 				status, err := c.Status(command.Context())
 				if err != nil {
 					return err
@@ -54,7 +54,7 @@ func (a *app) daemonCommand() *cobra.Command {
 		},
 		&cobra.Command{
 			Use: "stop", Short: "Stop every machine, losing nothing, and the daemon", Example: "  stepwind daemon stop", Args: takes(),
-			RunE: with(a.client, func(command *cobra.Command, _ []string, c *client.Client) error {
+			RunE: with(a.anyDaemon, func(command *cobra.Command, _ []string, c *client.Client) error {
 				return c.Shutdown(command.Context())
 			}),
 		},

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"fmt"
@@ -183,18 +182,11 @@ func (a *app) offerRecent(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 
-	fmt.Fprint(a.stderr, "Import which? Give numbers, or nothing to leave: ")
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(a.stdin).ReadString('\n') // the end of input is no answer
-		answer <- line
-	}()
-	select {
-	case line := <-answer:
-		return choose(found, line)
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	answer, err := a.ask(ctx, "Import which? Give numbers, or nothing to leave: ")
+	if err != nil {
+		return nil, err
 	}
+	return choose(found, answer)
 }
 
 func choose(found []importer.Found, answer string) (paths []string, err error) {

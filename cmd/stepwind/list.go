@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -109,7 +110,7 @@ func (a *app) printSessions(all []sessions.Session, wanted map[string]string, ma
 	switch {
 	case a.json || len(listed) > 0:
 	case len(all) == 0:
-		a.say("there are no sessions yet: start one with `stepwind new NAME`, or try `stepwind demo`")
+		a.sayOffers(context.Background())
 		return nil
 	default:
 		a.say("no session matches")

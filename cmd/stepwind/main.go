@@ -59,6 +59,9 @@ func (a *app) run(ctx context.Context, args []string) int {
 	if errors.Is(err, context.Canceled) {
 		err = errors.New("interrupted")
 	}
+	if a.running == "" {
+		err = withSuggestion(command, err)
+	}
 	a.say(strings.TrimSpace(err.Error()))
 	if _, usage := errors.AsType[usageError](err); usage || a.running == "" {
 		code = exitUsage

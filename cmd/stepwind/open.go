@@ -77,5 +77,12 @@ func (a *app) runTUI(ctx context.Context, options tui.Options) error {
 	options.Reader, options.Client, options.Images = reader, c, a.imageFiles()
 	options.ApplyStore, _ = a.ownStoreDir() // without one, only applying is refused
 	options.Remote = a.remote()
-	return tui.Run(ctx, options)
+	var chosen *tui.Offer
+	if all, err := reader.Sessions(); err == nil && len(all) == 0 && !a.remote() {
+		options.Offers, options.Chose = firstOffers(ctx), func(offer tui.Offer) { chosen = &offer }
+	}
+	if err := tui.Run(ctx, options); err != nil || chosen == nil {
+		return err
+	}
+	return a.takeOffer(ctx, *chosen)
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -31,6 +32,25 @@ func (a *app) say(message string) {
 }
 
 func (a *app) sayf(format string, args ...any) { a.say(fmt.Sprintf(format, args...)) }
+
+// ask puts a question, and returns the line that answers it.
+func (a *app) ask(ctx context.Context, question string) (string, error) {
+	fmt.Fprint(a.stderr, question)
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(a.stdin).ReadString('\n') // the end of input is no answer
+		answer <- line
+	}()
+	select {
+	case line := <-answer:
+		if !isTerminal(a.stdin) || !strings.HasSuffix(line, "\n") { // no Enter was echoed
+			fmt.Fprintln(a.stderr)
+		}
+		return strings.TrimSpace(line), nil
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+}
 
 // notices is the listener of a call that has no output of its own.
 func (a *app) notices() api.Listener { return api.Listener{Notice: a.say} }

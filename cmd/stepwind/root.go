@@ -18,6 +18,7 @@ With no command, it opens the TUI.
 A REF names a step: NAME (the head), NAME@3, NAME@-1, NAME@TAG or a step id.`,
 		Example: `  stepwind demo
   stepwind agent -- claude
+  stepwind import
   stepwind new fix --workspace .
   stepwind exec fix -- make test
   stepwind restore fix@2`,
@@ -27,8 +28,10 @@ A REF names a step: NAME (the head), NAME@3, NAME@-1, NAME@TAG or a step id.`,
 			}
 			return a.open(command.Context())
 		},
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		SilenceErrors:      true,
+		SilenceUsage:       true,
+		DisableSuggestions: true, // withSuggestion makes them, for flags too
+		Version:            buildVersion(),
 	}
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
@@ -43,6 +46,10 @@ A REF names a step: NAME (the head), NAME@3, NAME@-1, NAME@TAG or a step id.`,
 			root.AddCommand(command)
 		}
 	}
+	group("Start here",
+		a.demoCommand(),
+		a.doctorCommand(),
+	)
 	group("Record",
 		a.agentCommand(),
 		a.e2bCommand(),
@@ -108,8 +115,6 @@ A REF names a step: NAME (the head), NAME@3, NAME@-1, NAME@TAG or a step id.`,
 		a.markCommand(),
 	)
 	group("Manage",
-		a.demoCommand(),
-		a.doctorCommand(),
 		a.imageCommand(),
 		a.sharedCommand(),
 		a.rmCommand(),
@@ -122,7 +127,18 @@ A REF names a step: NAME (the head), NAME@3, NAME@-1, NAME@TAG or a step id.`,
 	a.masking.addTo(root)
 	root.SetHelpCommandGroupID("Manage")
 	root.SetCompletionCommandGroupID("Manage")
+	root.InitDefaultCompletionCmd()
+	addCompletionExamples(root)
 	return root
+}
+
+func addCompletionExamples(root *cobra.Command) {
+	completion, _, _ := root.Find([]string{"completion"}) // cobra has just added it
+	completion.Short, completion.Long = "Print the completion script for bash, zsh, fish or PowerShell", ""
+	completion.Example = "  source <(stepwind completion bash)"
+	for _, shell := range completion.Commands() {
+		shell.Example = "  stepwind completion " + shell.Name()
+	}
 }
 
 // takes checks a command's arguments against their names. An optional one is
@@ -146,5 +162,12 @@ func parentOf(use, short string, commands ...*cobra.Command) *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	parent.AddCommand(commands...)
+	var examples []string
+	for _, command := range commands {
+		if first, _, _ := strings.Cut(command.Example, "\n"); first != "" {
+			examples = append(examples, first)
+		}
+	}
+	parent.Example = strings.Join(examples, "\n")
 	return parent
 }

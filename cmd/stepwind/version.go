@@ -26,7 +26,13 @@ func (a *app) versionCommand() *cobra.Command {
 	}
 }
 
+// linkedVersion is what deploy/packages/version says. The Makefile and the packages set it.
+var linkedVersion string
+
 func buildVersion() string {
+	if linkedVersion != "" {
+		return linkedVersion
+	}
 	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
 		return build.Main.Version
 	}

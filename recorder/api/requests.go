@@ -254,6 +254,8 @@ type Mark struct {
 type Status struct {
 	PID      int       `json:"pid"`
 	Machines []Machine `json:"machines"`
+	// StoreFormat is the one that the recorder writes. Recorders of format 2 and earlier leave it out.
+	StoreFormat int `json:"store_format,omitempty"`
 }
 
 // Machine is a session's live sandbox.

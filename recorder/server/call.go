@@ -29,6 +29,8 @@ func decode(operation api.Operation, w http.ResponseWriter, request *http.Reques
 	}
 	if errors.As(err, new(*http.MaxBytesError)) {
 		return call, sessions.Errorf(sessions.ErrInvalid, "the request's JSON is over the limit of %d MiB: send large files as uploads", maxBody>>20)
+	} else if err != nil && strings.HasPrefix(err.Error(), "json: unknown field") { // that error has no type
+		return call, sessions.Errorf(sessions.ErrInvalid, "read the request: %w; if Stepwind was upgraded, run `stepwind daemon stop`", err)
 	} else if err != nil && !errors.Is(err, io.EOF) {
 		return call, sessions.Errorf(sessions.ErrInvalid, "read the request: %w", err)
 	}

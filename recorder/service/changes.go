@@ -8,6 +8,7 @@ import (
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
+	"github.com/stepwind/stepwind/sessions/store"
 )
 
 // The operations that the recorder carries out.
@@ -39,7 +40,7 @@ func init() {
 		return reply, err
 	})
 	define(api.StatusRoute, func(c call, _ api.None) (api.Status, error) {
-		return api.Status{PID: os.Getpid(), Machines: c.recorder.Machines()}, nil
+		return api.Status{PID: os.Getpid(), Machines: c.recorder.Machines(), StoreFormat: store.FormatVersion}, nil
 	})
 
 	define(api.MarkRoute, func(c call, in api.Mark) (jsonview.Session, error) { return sessionView(c.recorder.Mark(c.target, in)) })

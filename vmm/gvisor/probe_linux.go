@@ -40,22 +40,26 @@ func (b Backend) Unenforced(ctx context.Context) (notices []string, err error) {
 		err = errors.Join(err, process.kill())
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w; %s", vmm.ErrUnavailable, err, namespaceCure())
+		return nil, fmt.Errorf("%w: %w; %w", vmm.ErrUnavailable, err, namespaceCure())
 	}
 	return notices, nil
 }
 
 // namespaceCure names the setting that keeps user namespaces from us, if one does.
-func namespaceCure() string {
-	for _, setting := range []struct{ name, blocking, open string }{
-		{"kernel.apparmor_restrict_unprivileged_userns", "1", "0"},
-		{"kernel.unprivileged_userns_clone", "0", "1"},
-		{"user.max_user_namespaces", "0", "15000"},
-	} {
-		value, _ := os.ReadFile("/proc/sys/" + strings.ReplaceAll(setting.name, ".", "/"))
-		if strings.TrimSpace(string(value)) == setting.blocking {
-			return fmt.Sprintf("this host restricts user namespaces: allow them with `sudo sysctl -w %s=%s`", setting.name, setting.open)
+func namespaceCure() error {
+	for _, setting := range []struct{ name, open string }{{"kernel.unprivileged_userns_clone", "1"}, {"user.max_user_namespaces", "15000"}} {
+		if sysctl(setting.name) == "0" {
+			return fmt.Errorf("this host restricts user namespaces: allow them with `sudo sysctl -w %s=%s`", setting.name, setting.open)
 		}
 	}
-	return "gVisor needs Linux 5.11 or later with user namespaces; a container must be run with --privileged"
+	if needsProfile() {
+		return ErrAppArmor
+	}
+	return errors.New("gVisor needs Linux 5.11 or later with user namespaces; a container must be run with --privileged")
+}
+
+// sysctl returns a setting of the kernel's, or nothing if it has no such setting.
+func sysctl(name string) string {
+	value, _ := os.ReadFile("/proc/sys/" + strings.ReplaceAll(name, ".", "/"))
+	return strings.TrimSpace(string(value))
 }

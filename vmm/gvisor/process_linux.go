@@ -83,15 +83,16 @@ func startWithIDs(runtime string, ids idMapper) (_ *process, err error) {
 	p.command = &exec.Cmd{
 		Path: runtime, Args: []string{"stepwind-gvisor", control.Supervise}, Env: []string{}, Dir: "/",
 		Stdin: stdin, Stdout: stdout, Stderr: log, ExtraFiles: far[:],
-		SysProcAttr: &syscall.SysProcAttr{
-			Cloneflags: syscall.CLONE_NEWUSER | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWNET,
-			Setsid:     true,
-		},
+		SysProcAttr: &syscall.SysProcAttr{Cloneflags: control.Namespaces, Setsid: true},
 	}
 	if ids.configure(p.command.SysProcAttr); ids.afterStart() {
 		p.command.Args[1] = control.AwaitIDs
 	}
-	if err := p.command.Start(); err != nil {
+	start := (*exec.Cmd).Start
+	if needsProfile() {
+		start = startThroughHelper
+	}
+	if err := start(p.command); err != nil {
 		return nil, fmt.Errorf("start gVisor in a user namespace: %w", err)
 	}
 	if err := p.connect(near, ids); err != nil {

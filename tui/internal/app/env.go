@@ -25,6 +25,7 @@ type Env struct {
 	Client  *client.Client
 	Images  *image.Cache
 	Catalog *Catalog
+	Offers  []Offer
 
 	// marks are A and B of a comparison to come.
 	marks   []sessions.Position
@@ -37,6 +38,12 @@ type Env struct {
 	preparation preparation
 	flags       map[string]*sessionFlags
 	tests       ui.Cache[string, testrun.Result]
+}
+
+// Offer is a way to start, for an empty store.
+type Offer struct {
+	Title, Command string
+	Take           func()
 }
 
 // Navigator moves between screens.

@@ -31,6 +31,10 @@ func (p *listPane) selected() (sessions.Session, bool) {
 // rebuild lays the rows out again, and selects the session with an ID if it is among them.
 func (p *listPane) rebuild(id string) {
 	p.rows = arrange(p.env.Catalog.All, matcher(p.env, p.filter))
+	if len(p.env.Catalog.All) == 0 {
+		p.Set(len(p.env.Offers), p.Cursor())
+		return
+	}
 	p.nameWidth = len("NAME")
 	for _, r := range p.rows {
 		p.nameWidth = max(p.nameWidth, termtext.Width(r.rails)+termtext.Width(r.Name)+len(forkLabel(r)))
@@ -93,7 +97,7 @@ func (p *listPane) Draw(width, height int, focused bool) ui.Box {
 	t := p.env.Theme
 	box := ui.Box{Title: "Sessions"}
 	if len(p.env.Catalog.All) == 0 {
-		box.Lines = ui.Centre(welcome(t, width, height), width, height)
+		box.Lines = ui.Centre(p.welcome(width, height), width, height)
 		return box
 	}
 	if p.filter != "" {
@@ -117,27 +121,6 @@ func (p *listPane) Draw(width, height int, focused bool) ui.Box {
 	return box
 }
 
-// welcome tells the owner of an empty store how to start.
-func welcome(t *ui.Theme, width, height int) []string {
-	ways := [][2]string{
-		{"press " + keys.NewSession.String(), "start a sandbox and type into it"},
-		{"stepwind demo", "record a run that fails, and its fix"},
-		{"stepwind import", "open a transcript from your agent"},
-		{"stepwind mcp", "give an agent a recorded sandbox"},
-	}
-	lines := []string{ui.Bold.Paint("Nothing is recorded yet"), ""}
-	if width >= 62 && height >= 10 {
-		lines = append(lines, "Stepwind records a sandbox one step at a time, so that you", "can go back to any step, branch from it and compare runs.", "")
-	}
-	for _, way := range ways {
-		if width < 58 {
-			way[1] = ""
-		}
-		lines = append(lines, t.Accent.Paint(termtext.Pad(way[0], 18))+t.Muted.Paint(way[1]))
-	}
-	return lines
-}
-
 // Actions implements ui.Pane.
 func (p *listPane) Actions() []ui.Action {
 	session, ok := p.selected()
@@ -147,6 +130,9 @@ func (p *listPane) Actions() []ui.Action {
 		}).Unless(len(p.env.Catalog.All) == 0, "There are no sessions to filter"),
 		ui.On(keys.Copy, func() { p.env.Copy(ui.TextExport("the name", "", session.Name)) }).Unless(!ok, "No session is selected"),
 	})
+	if len(p.env.Catalog.All) == 0 && len(p.env.Offers) > 0 {
+		actions = append(actions, ui.On(keys.Open, p.env.Offers[p.Cursor()].Take))
+	}
 	if p.filter != "" {
 		actions = append(actions, ui.On(keys.Back, func() { p.setFilter("") }))
 	}

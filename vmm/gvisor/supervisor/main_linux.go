@@ -26,6 +26,8 @@ func Run() error {
 			return errors.Join(errors.New("the user namespace was not given its IDs"), err)
 		}
 		return syscall.Exec("/proc/self/exe", []string{os.Args[0], control.Supervise}, os.Environ())
+	case control.Spawn:
+		return spawn(os.Args[2:])
 	case control.Supervise:
 		return supervise()
 	}

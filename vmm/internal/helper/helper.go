@@ -18,7 +18,7 @@ const (
 // DirVariable names a directory that is searched instead of the usual places.
 const DirVariable = "STEPWIND_HELPERS"
 
-const cure = "run `make install`, or `CGO_ENABLED=0 go install ./cmd/...`, in a clone of Stepwind"
+const cure = "install Stepwind's package again, or run `make install`, or `CGO_ENABLED=0 go install ./cmd/...`, in a clone of Stepwind"
 
 // Find returns the path of a helper, beside this program or else on PATH, once
 // it has checked that the helper is a static Linux binary.
