@@ -8,10 +8,13 @@ BIN := $(CURDIR)/bin
 KVMHOST := $(BIN)/tools/kvmhost
 export STEPWIND_HELPERS := $(BIN)
 
-.PHONY: build demo install test test-full test-here test-race test-firecracker test-firecracker-if-able kvmhost soak fixtures bench cross pictures openapi lint compat clean
+.PHONY: build demo install dist vulncheck test test-full test-here test-race test-firecracker test-firecracker-if-able kvmhost soak fixtures bench cross pictures openapi reference lint compat clean
+
+# Only stepwind carries the version, so that a new commit alone does not change the helpers, which stores keep by hash.
+VERSIONED = -ldflags './cmd/stepwind=$(patsubst -ldflags=%,%,$(filter -ldflags=%,$(GOFLAGS))) -X main.linkedVersion=$(shell deploy/packages/version)'
 
 build:
-	go build -o $(BIN)/ ./cmd/...
+	go build $(VERSIONED) -o $(BIN)/ ./cmd/...
 	GOOS=linux go build -o $(BIN)/ ./cmd/stepwind-guest
 
 demo: build
@@ -21,6 +24,18 @@ install: build
 	install -d $(DESTDIR)$(PREFIX)/bin
 	install $(BIN)/stepwind $(BIN)/stepwind-guest $(BIN)/stepwind-gvisor $(DESTDIR)$(PREFIX)/bin
 	@echo "Installed in $(PREFIX)/bin, which should be on your PATH."
+
+# Packages, in dist/. Each target that is not this machine's takes minutes to compile.
+TARGETS ?= linux/amd64 linux/arm64 darwin/arm64 darwin/amd64
+FORMATS ?= archive wheel deb rpm
+dist: build
+	deploy/packages/build '$(FORMATS)' $(TARGETS)
+
+VULNDB ?= https://vuln.go.dev
+vulncheck:
+	@if curl --silent --fail --max-time 10 --output /dev/null $(VULNDB)/index/db.json; then \
+		go run golang.org/x/vuln/cmd/govulncheck@v1.10.0 -db $(VULNDB) ./cmd/...; \
+	else echo "Vulnerabilities are NOT checked: $(VULNDB) cannot be reached"; fi
 
 # An emulated host keeps one core busy for minutes, so it starts at once, beside the rest.
 test: build
@@ -100,5 +115,8 @@ compat:
 openapi:
 	go test ./recorder/server -run TestOpenAPI -update
 
+reference:
+	go test ./cmd/stepwind -count 1 -run TestTheCommandReference -write-reference
+
 clean:
-	rm -rf $(BIN)
+	rm -rf $(BIN) dist

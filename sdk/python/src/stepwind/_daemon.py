@@ -59,11 +59,19 @@ class Daemon:
         return connection
 
     def _find_program(self) -> str:
-        choices = [self._program] if self._program else ["stepwind", "~/.local/bin/stepwind"]
+        choices = [self._program] if self._program else [*_packaged(), "stepwind", "~/.local/bin/stepwind"]
         for choice in choices:
             if found := shutil.which(os.path.expanduser(choice)):
                 return found
         raise Unreachable(
-            f"the program {os.fspath(choices[0])} was not found: run `make install` in Stepwind's repository, "
-            "or set STEPWIND_PROGRAM to its path"
+            f"the program {os.fspath(choices[0])} was not found: install Stepwind's wheel for this platform, "
+            "run `make install` in its repository, or set STEPWIND_PROGRAM to its path"
         )
+
+
+def _packaged() -> list[str]:
+    """Finds the program that came in one wheel with this module, which need not be on PATH."""
+    from importlib import metadata  # slow to import, and needed only here
+
+    installed = metadata.distributions(name="stepwind", path=[os.path.dirname(os.path.dirname(__file__))])
+    return [str(file.locate()) for package in installed for file in package.files or [] if file.name == "stepwind"]
