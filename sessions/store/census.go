@@ -1,10 +1,11 @@
 package store
 
 import (
-	"bytes"
 	"context"
 	"database/sql"
+	"encoding/binary"
 	"fmt"
+	"math/bits"
 	"slices"
 
 	"github.com/stepwind/stepwind/sessions"
@@ -146,6 +147,8 @@ func (c *census) refs() func(*countedStep) string {
 type inventory struct {
 	*objects
 	items []item // in order of ID
+	// starts has, for each value of an ID's first bits, the index of the first item that is not less. IDs are hashes, so few share one.
+	starts []int32
 	// sizes has the length of every pack, with or without objects in it.
 	sizes map[pack.Name]int64
 	// faults has, by index, the items that a scan could not read.
@@ -173,10 +176,27 @@ func takeInventory(tx *sql.Tx, o *objects) (v *inventory, err error) {
 	if err != nil {
 		return nil, err
 	}
+	v.starts = make([]int32, 1<<bits.Len(uint(len(v.items)/2))+1)
+	for _, it := range v.items {
+		v.starts[v.slot(it.id)+1]++
+	}
+	for i := 1; i < len(v.starts); i++ {
+		v.starts[i] += v.starts[i-1]
+	}
 	v.sizes, err = pack.List(o.dir)
 	return v, err
 }
 
 func (v *inventory) find(id object.ID) (int, bool) {
-	return slices.BinarySearchFunc(v.items, id, func(it item, id object.ID) int { return bytes.Compare(it.id[:], id[:]) })
+	slot := v.slot(id)
+	for i := v.starts[slot]; i < v.starts[slot+1]; i++ {
+		if v.items[i].id == id {
+			return int(i), true
+		}
+	}
+	return 0, false
+}
+
+func (v *inventory) slot(id object.ID) uint64 {
+	return uint64(binary.BigEndian.Uint32(id[:])) * uint64(len(v.starts)-1) >> 32
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/stepwind/stepwind/sessions/internal/reach"
@@ -47,23 +48,33 @@ func (c *census) costs(ctx context.Context, sessionIDs []string) ([]SnapshotCost
 	costs := make([]SnapshotCost, len(steps))
 	forwards, backwards := c.newMarks(ctx), c.newMarks(ctx)
 	forwards.walker.Tolerate, backwards.walker.Tolerate = isDamage, isDamage // this frees nothing
-	backwards.rank = everyRank
-	for _, session := range c.sessions {
-		if session.resume != nil && session.resume.Snapshot != nil {
-			_ = backwards.walker.Snapshot(*session.resume.Snapshot)
+	nodes := newNodeCache(c.classes[reach.Memory])
+	forwards.walker.Objects[reach.Memory], backwards.walker.Objects[reach.Memory] = nodes, nodes
+	var other sync.WaitGroup
+	other.Go(func() {
+		backwards.rank = everyRank
+		for _, session := range c.sessions {
+			if session.resume != nil && session.resume.Snapshot != nil {
+				_ = backwards.walker.Snapshot(*session.resume.Snapshot)
+			}
 		}
-	}
+		for i := len(steps) - 1; i >= 0 && ctx.Err() == nil; i-- {
+			backwards.rank = rank(i + 1)
+			_, _ = backwards.walker.Manifest(steps[i].manifest)
+		}
+	})
 	ref, protected := c.refs(), c.protections()
-	for i, step := range steps {
-		if ctx.Err() != nil {
-			return nil, context.Cause(ctx)
-		}
+	for i := 0; i < len(steps) && ctx.Err() == nil; i++ {
+		step := steps[i]
 		costs[i] = SnapshotCost{Ref: ref(step), Step: step.number, StepID: step.id, Taken: step.record.Started.UTC(), Kept: protected[step]}
-		forwards.rank, backwards.rank = rank(i+1), rank(len(steps)-i)
-		if snapshot := forwards.snapshot(step); snapshot != nil {
+		forwards.rank = rank(i + 1)
+		if snapshot, _ := forwards.walker.Manifest(step.manifest); snapshot != nil {
 			costs[i].Backend, costs[i].Foreign = snapshot.Backend, snapshot.Foreign
 		}
-		backwards.snapshot(steps[len(steps)-1-i])
+	}
+	other.Wait()
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
 	}
 	for i, it := range c.classes[reach.Memory].items {
 		if first := forwards.owners[reach.Memory][i]; first != 0 {
