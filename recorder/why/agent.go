@@ -54,9 +54,10 @@ func Harness(c *client.Client, retry client.Retry) (Agent, error) {
 	if _, err := c.Harness(retry, ""); err != nil {
 		return Agent{}, err
 	}
+	line := strings.Join(retry.Harness, " ") // the same, whether it came as one word or as several
 	// An edited script is another agent. Files that only its arguments name, such as a log, may change with every run.
-	identity := fmt.Sprintf("harness %q", retry.Harness)
-	for _, word := range strings.Fields(strings.Join(retry.Harness, " ")) {
+	identity := fmt.Sprintf("harness %q", line)
+	for _, word := range strings.Fields(line) {
 		if info, err := os.Stat(word); err == nil && info.Mode().IsRegular() && isScript(word, info.Mode()) {
 			sum, err := hashFiles(word)
 			if err != nil {
