@@ -54,6 +54,7 @@ def test_commands_that_overlap_say_so(box: Sandbox, stepwind: Stepwind) -> None:
 def test_much_output_a_timeout_and_a_terminal(box: Sandbox, stepwind: Stepwind) -> None:
     assert len(box.commands.run("head -c 9000000 /dev/zero | tr '\\0' x").stdout) == 9_000_000
     assert stepwind("show", box.sandbox_id)["truncated"]
+    assert box.commands.run(f"echo $# {'y' * 300_000} | wc -c").stdout == "300003\n"
     with pytest.raises(e2b.TimeoutException):
         box.commands.run("sleep 600", timeout=1)
     terminal, screen = box.pty.create(e2b.PtySize(rows=24, cols=91)), bytearray()

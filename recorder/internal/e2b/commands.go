@@ -45,6 +45,21 @@ func (c processConfig) isShell() bool {
 	return c.Cmd == "/bin/bash" && len(c.Args) == 3 && c.Args[0] == "-l" && c.Args[1] == "-c"
 }
 
+// maxArgument is under Linux's limit on one argument.
+const maxArgument = 100 << 10
+
+// argv passes a long command to the shell in pieces.
+func (c processConfig) argv() []string {
+	if !c.isShell() || len(c.Args[2]) <= maxArgument {
+		return append([]string{c.Cmd}, c.Args...)
+	}
+	argv := []string{c.Cmd, "-l", "-c", `eval "set --; $(printf %s "$@")"`, c.Cmd}
+	for piece := range slices.Chunk([]byte(c.Args[2]), maxArgument) {
+		argv = append(argv, string(piece))
+	}
+	return argv
+}
+
 func shellCommand(source string) processConfig {
 	return processConfig{Cmd: "/bin/bash", Args: []string{"-l", "-c", source}}
 }
@@ -116,7 +131,7 @@ func (c call) start(ctx context.Context, request startRequest, send func(object)
 	var callFor func(processConfig) step.Call
 	callFor = func(config processConfig) (command step.Call) {
 		program := guest.Program{
-			ID: programPrefix + rand.Text(), Args: append([]string{config.Cmd}, config.Args...), Dir: c.dir(config.Cwd), User: c.user,
+			ID: programPrefix + rand.Text(), Args: config.argv(), Dir: c.dir(config.Cwd), User: c.user,
 			Window: request.PTY.window(), NoInput: request.Stdin != nil && !*request.Stdin && request.PTY == nil, Followed: true,
 		}
 		command.Kind, command.Lang, command.Command, command.Subshell = sessions.KindExec, guest.Shell, config.source(), true
