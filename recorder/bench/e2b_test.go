@@ -93,8 +93,8 @@ func (s *e2bSandbox) run(command, output string) (printed time.Time, err error) 
 // BenchmarkE2B compares a sandbox's start with that of a session, and runs many at once.
 func BenchmarkE2B(b *testing.B) {
 	const repeats, atOnce, commands = 15, 20, 3
-	r := recorded{Daemon: recordertest.NewDaemon(b), b: b, request: api.NewSession{Backend: gvisor.Name}}
-	server, err := e2b.New(b.Context(), r.Client, e2bToken, api.E2B{Domain: e2b.DefaultDomain, Sandbox: r.request})
+	r := recordertest.NewDaemon(b)
+	server, err := e2b.New(b.Context(), r.Client, e2bToken, api.E2B{Domain: e2b.DefaultDomain, Sandbox: api.NewSession{Backend: gvisor.Name}})
 	require.NoError(b, err)
 	port := httptest.NewServer(server)
 	defer port.Close()
@@ -103,11 +103,13 @@ func BenchmarkE2B(b *testing.B) {
 
 	var own, created samples
 	for i := range repeats {
-		own = append(own, r.firstOutput(func() string {
-			session, err := r.New(b.Context(), api.NewSession{Name: fmt.Sprint("new", i), Backend: gvisor.Name}, api.Listener{})
-			require.NoError(b, err)
-			return session.Name
-		}))
+		name, began := fmt.Sprint("new", i), time.Now()
+		r.Start(name)
+		_, err := r.Exec(b.Context(), name, api.Exec{Code: "echo up"}, api.Listener{Output: func(sessions.Chunk) { own = append(own, time.Since(began)) }})
+		require.NoError(b, err)
+		_, err = r.Stop(b.Context(), name)
+		require.NoError(b, err)
+
 		box, began := &e2bSandbox{url: port.URL}, time.Now()
 		require.NoError(b, box.create())
 		printed, err := box.run("echo up", "up\n")

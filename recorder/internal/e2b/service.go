@@ -154,7 +154,8 @@ func (v *server) routeInside(w http.ResponseWriter, r *http.Request, name string
 		found, err = sb.connect(r.Context(), defaultTimeout)
 	}
 	if errors.Is(err, sessions.ErrNotFound) || err == nil && found.Sandbox.State != sessions.SandboxRunning {
-		return failure{http.StatusBadGateway, fmt.Sprintf("the sandbox %.100q was not found: it is paused, was killed or never existed", name)}
+		// The SDKs know these words, and add the likely causes.
+		return reply(w, http.StatusBadGateway, object{"code": http.StatusBadGateway, "message": "The sandbox was not found", "sandboxId": name})
 	} else if err != nil {
 		return err
 	}
