@@ -27,13 +27,15 @@ func init() {
 		return jsonview.List(all), err
 	})
 	define(api.RemoveImageRoute, func(c call, _ api.None) (image.Summary, error) {
-		removed, err := catalog.Catalog(c.store.Dir()).Remove(func(e catalog.Entry) bool { return e.Kind == catalog.Image && e.Name == catalog.ImageName(c.target) })
+		names := catalog.Catalog(c.store.Dir())
+		built, err := names.Image(c.target)
 		if err != nil {
 			return image.Summary{}, err
-		} else if len(removed) > 0 {
-			return c.builtImage(removed[0]), nil
+		} else if built == nil {
+			return c.recorder.RemoveImage(c.ctx, c.target)
 		}
-		return c.recorder.RemoveImage(c.ctx, c.target)
+		_, err = names.Remove(func(e catalog.Entry) bool { return e.Kind == catalog.Image && e.Name == built.Name })
+		return c.builtImage(*built), err
 	})
 	define(api.E2BRoute, func(c call, in api.E2B) (api.None, error) {
 		ctx, cancel := context.WithCancel(c.ctx)

@@ -33,9 +33,11 @@ def test_files(box: Sandbox, stepwind: Callable[..., Any]) -> None:
     assert kinds == ["write", "read", "write", "read", "read", "write", "read"]
 
 
-def test_code_keeps_its_variables_through_a_pause(box: Sandbox) -> None:
+def test_code_keeps_its_variables_through_a_pause(box: Sandbox, stepwind: Callable[..., Any]) -> None:
     assert box.run_code("kept = 41; print('set')").logs.stdout == ["set\n"]
     box.beta_pause()
     assert not box.is_running()
     box.connect(timeout=3600)
-    assert box.run_code("kept + 1").text == "42"
+    assert box.run_code("str(kept + 1)").text == "42"
+    # By now the reads have the snapshots that they did not wait for.
+    assert {step["snapshot"] for step in stepwind("log", box.sandbox_id)["steps"][:-1]} == {"full"}

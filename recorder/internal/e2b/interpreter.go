@@ -211,6 +211,10 @@ func resultJSON(result sessions.Result) object {
 	if result.Text != "" || len(result.Formats) == 0 {
 		line["text"] = result.Text
 	}
+	// As in E2B, a string comes without its quotes.
+	if text, last := result.Text, len(result.Text)-1; last > 0 && text[0] == text[last] && (text[0] == '\'' || text[0] == '"') {
+		line["text"] = text[1:last]
+	}
 	if result.PNG != nil {
 		line["png"] = result.PNG
 	}
