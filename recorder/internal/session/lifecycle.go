@@ -169,7 +169,12 @@ func (m *Manager) Evict(ctx context.Context, busyToo bool) {
 			defer t.end()
 			if t.ticket.wait(t.ctx) == nil && !chosen.Swap(true) {
 				found()
-				_ = t.stop() // the session's next step tells of a failure
+				m.mu.Lock()
+				kept := t.kept > 0 // the turn before this one may have started an agent
+				m.mu.Unlock()
+				if !kept {
+					_ = t.stop() // the session's next step tells of a failure
+				}
 			}
 		})
 	}

@@ -94,17 +94,21 @@ type turn struct {
 
 // join puts a request in a session's queue. The caller must end the turn, even if it never comes.
 func (m *Manager) join(ctx context.Context, sessionID string, priority priority, listener api.Listener) *turn {
-	t := &turn{Manager: m, ticket: &ticket{priority: priority, listener: listener}}
+	t := &turn{Manager: m, owner: m.addRequest(sessionID), ticket: &ticket{priority: priority, listener: listener}}
 	t.ctx, t.ticket.cancel = context.WithCancelCause(ctx)
+	t.queue.join(t.ticket)
+	return t
+}
+
+// addRequest returns a session's owner, which lasts at least until noteUse takes the request off its count.
+func (m *Manager) addRequest(sessionID string) *owner {
 	m.mu.Lock()
+	defer m.mu.Unlock()
 	if m.owners[sessionID] == nil {
 		m.owners[sessionID] = &owner{id: sessionID}
 	}
-	t.owner = m.owners[sessionID]
-	t.requests++
-	m.mu.Unlock()
-	t.queue.join(t.ticket)
-	return t
+	m.owners[sessionID].requests++
+	return m.owners[sessionID]
 }
 
 // claim waits for a turn however long it takes. That of a session which is not yet visible comes at once.

@@ -90,13 +90,9 @@ func (r *Resident) Preview(ctx context.Context, draft step.Draft, listener api.L
 
 // Keep stops the session's machine from being taken for idle or evicted, until release is called.
 func (r *Resident) Keep() (release func()) {
-	t := &turn{Manager: r.manager}
+	t := &turn{Manager: r.manager, owner: r.manager.addRequest(r.Session.ID)}
 	t.mu.Lock()
-	if t.owners[r.Session.ID] == nil {
-		t.owners[r.Session.ID] = &owner{id: r.Session.ID}
-	}
-	t.owner = t.owners[r.Session.ID]
-	t.kept, t.requests = t.kept+1, t.requests+1
+	t.kept++
 	t.mu.Unlock()
 	t.noteUse(0)
 	return sync.OnceFunc(func() {

@@ -79,11 +79,7 @@ func (m *Manager) openTerminal(ctx context.Context, name string, size api.Termin
 	}
 	defer turn.end()
 	t := &terminal{open: ctx, session: turn.session}
-	head, err := m.Store.Step(t.session.Head)
-	if err != nil {
-		return nil, err
-	}
-	if t.machine, err = turn.wake(sessions.Position{Session: t.session, Step: head}, listener); err != nil {
+	if t.machine, err = turn.wakeAtHead(listener); err != nil {
 		return nil, err
 	}
 	t.screen.listener, t.screen.redactor.Set = listener, t.machine.Secrets
