@@ -140,7 +140,7 @@ func (l *Launcher) restore(ctx context.Context, m *Machine, backend vmm.Backend,
 			return errors.Join(err, keepErr)
 		}
 		if spec.Tools, err = l.tools.Find(m.Tools); err != nil {
-			return err
+			return fmt.Errorf("%w, and this build of Stepwind has another", err)
 		}
 	}
 	restored, err := backend.Restore(ctx, spec, treeSource(l.store, m.tree), parts)
