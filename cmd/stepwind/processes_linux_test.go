@@ -12,9 +12,9 @@ import (
 
 func TestTheProcessTree(t *testing.T) {
 	c := newCLI(t)
-	c = c.with("STEPWIND_HOME="+c.Store.Dir(), "PHRASE=open sesame please")
+	c = c.with("STEPWIND_HOME="+c.Store.Dir(), "PHRASE=open  sesame\tplease")
 	c.ok("new", "s", "--backend", "gvisor", "--no-toolchain", "--secret", "PHRASE", "--env", "TOKEN="+sessionstest.Token())
-	c.ok("exec", "s", "--", `printf '%s\n' 'echo one > out' 'sed -i s/one/two/ out' '/bin/true $PHRASE "$PHRASE" $TOKEN' 'ls no-such-$((6*7))' 'exit 1' > build.sh`)
+	c.ok("exec", "s", "--", `printf '%s\n' 'echo one > out' 'sed -i s/one/two/ out' '/usr/bin/test "a b" $PHRASE "$PHRASE" "c d" $TOKEN 2>&-' 'ls no-such-$((6*7))' 'exit 1' > build.sh`)
 	require.Equal(t, 1, c.try("exec", "s", "--", "sh -c '/bin/true hidden; :'; sh build.sh").code)
 
 	text := c.ok("show", "s", "--json")
@@ -26,6 +26,7 @@ func TestTheProcessTree(t *testing.T) {
 	}
 	require.Len(t, trace.Commands, 6)
 	require.Equal(t, []string{"ls", "no-such-42"}, find("ls").Argv)
+	require.Equal(t, []string{"a b", "[secret:PHRASE]", "[secret:PHRASE]", "c d"}, find("/usr/bin/test").Argv[1:5])
 	require.Equal(t, new(2), find("ls").ExitCode)
 	require.Equal(t, find("sed").PID, trace.FilesCreated[0].PID)
 

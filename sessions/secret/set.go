@@ -71,6 +71,7 @@ func formsOf(value string) []string {
 	forms := []string{
 		value, strings.TrimSpace(value), strings.ReplaceAll(value, "\n", "\r\n"), url.QueryEscape(value), url.PathEscape(value),
 		quoted.String()[1 : quoted.Len()-len("\"\n")], string(escaped[1 : len(escaped)-1]),
+		strings.Join(strings.Fields(value), " "), // as a shell leaves it without quotes
 	}
 	// A host name is made lower case, and a file of several lines may be read in part.
 	parts := append(strings.Split(value, "\n"), strings.ToLower(value))

@@ -51,10 +51,19 @@ func (m *Machine) redactArgs(args []string) []string {
 		return args
 	}
 	line := strings.Join(m.redact(args), " ")
-	if redacted := m.Secrets.Redact(line); redacted != line {
-		return strings.Split(redacted, " ")
+	redacted := m.Secrets.Redact(line)
+	if redacted == line {
+		return args
 	}
-	return args
+	// The arguments on either side of it stay whole.
+	first, end := 0, len(args)
+	for ; first < end && strings.HasPrefix(redacted, args[first]+" "); first++ {
+		redacted = redacted[len(args[first])+1:]
+	}
+	for ; first < end && strings.HasSuffix(redacted, " "+args[end-1]); end-- {
+		redacted = redacted[:len(redacted)-len(args[end-1])-1]
+	}
+	return slices.Concat(args[:first], strings.Split(redacted, " "), args[end:])
 }
 
 // NameWriters gives each change the process that made it, and returns the paths of the files for which that is not known.
