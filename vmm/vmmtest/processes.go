@@ -37,6 +37,11 @@ var processTrials = map[string]func(*testing.T, *Box){
 		}
 		require.Equal(t, outer.Parent, step.Writers["/workspace/own"].PID)
 		require.Contains(t, step.Writers["/workspace/own"].Program, "sh")
+
+		step = b.Run(`echo one > log; sh -c 'sleep 0.1; echo two >> log'`)
+		if writer, known := step.Writers["/workspace/log"]; known {
+			require.Equal(t, step.Commands.Processes[0].PID, writer.PID, "an append is not put down to the shell that made the file")
+		}
 		require.Empty(t, b.Run(":").Commands.Processes)
 	},
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,7 +27,10 @@ type nameWatcher struct {
 	drive   *os.File
 	pending []nameEvent
 	last    map[name]*startedProcess
-	buffer  [16 << 10]byte
+	// forks has the times at which each process started another, and forkCount counts them all.
+	forks     map[int][]int64
+	forkCount int
+	buffer    [16 << 10]byte
 }
 
 // name is an entry in the directory with a file handle.
@@ -57,7 +61,7 @@ func watchNames(drive *os.File) *nameWatcher {
 		_ = unix.Close(fd)
 		return nil
 	}
-	return &nameWatcher{fd: fd, drive: drive, last: map[name]*startedProcess{}}
+	return &nameWatcher{fd: fd, drive: drive, last: map[name]*startedProcess{}, forks: map[int][]int64{}}
 }
 
 // whenWaiting calls a function whenever there are events, which it must read. It never returns.
@@ -120,24 +124,46 @@ func (w *nameWatcher) settle(process func(pid int) *startedProcess) {
 	w.pending = nil
 }
 
+func (w *nameWatcher) noteFork(parent int, at int64) {
+	if w != nil && w.forkCount < maxRemembered {
+		w.forks[parent], w.forkCount = append(w.forks[parent], at), w.forkCount+1
+	}
+}
+
+// inDoubt reports whether the last write to a file may have been an unseen one, by another than the process that made its name.
+// That is so if the process had ended by then, or had started another since the file was born, as a shell does.
+func (w *nameWatcher) inDoubt(by *startedProcess, modTime int64, born func() int64) bool {
+	forks := w.forks[by.writer.PID]
+	earlier, _ := slices.BinarySearch(forks, modTime)
+	return by.ended != 0 && modTime > by.ended || earlier > 0 && forks[earlier-1] >= born()
+}
+
+// birth returns when a file on the drive was made, or zero if that is not known.
+func (w *nameWatcher) birth(file string) int64 {
+	var stat unix.Statx_t
+	if unix.Statx(int(w.drive.Fd()), file, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BTIME, &stat) != nil || stat.Mask&unix.STATX_BTIME == 0 {
+		return 0
+	}
+	return time.Unix(stat.Btime.Sec, int64(stat.Btime.Nsec)).UnixNano()
+}
+
 // take adds the writers of some paths to a report, and starts afresh.
 func (w *nameWatcher) take(changed []changedPath, report *layer.Report) {
 	if w == nil {
 		return
 	}
-	handles := map[string]string{}
+	handles, upper := map[string]string{}, strings.TrimPrefix(upperDir, driveDir+"/")
 	for _, file := range changed {
 		dir, entry := path.Split(file.path)
 		if _, known := handles[dir]; !known {
 			handles[dir] = ""
-			if handle, _, err := unix.NameToHandleAt(int(w.drive.Fd()), strings.TrimPrefix(upperDir, driveDir+"/")+dir, 0); err == nil {
+			if handle, _, err := unix.NameToHandleAt(int(w.drive.Fd()), upper+dir, 0); err == nil {
 				handles[dir] = string(handle.Bytes())
 			}
 		}
-		// If the file was written after that process had ended, another did so unseen.
-		if by := w.last[name{handles[dir], entry}]; by != nil && (by.ended == 0 || file.modTime <= by.ended) {
+		if by := w.last[name{handles[dir], entry}]; by != nil && !w.inDoubt(by, file.modTime, func() int64 { return w.birth(upper + file.path) }) {
 			report.NoteWriter(file.path, by.writer)
 		}
 	}
-	w.last = map[name]*startedProcess{}
+	w.last, w.forks, w.forkCount = map[name]*startedProcess{}, map[int][]int64{}, 0
 }

@@ -121,6 +121,7 @@ func (w *processWatcher) handle(event []byte) {
 		if child := field(3); field(2) == child && pid != kernelThreads {
 			w.log.Fork(child, child, pid, w.programOf(pid), at)
 			w.remember(child, false)
+			w.names.noteFork(pid, at)
 		}
 	case eventExec:
 		args := argumentsOf(pid)
