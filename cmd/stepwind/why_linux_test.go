@@ -48,6 +48,13 @@ test -e wrong || touch done"`
 	require.Contains(t, ran.stderr, "not counted, as the harness ended with exit status 1: rate limit")
 	require.Subset(t, decode[object](t, ran.stdout), object{"runs": 0.0, "broken": 1.0})
 
+	const marksItself = `"$STEPWIND_PROGRAM" mark "$STEPWIND_SESSION" fail; exit 1`
+	for range 2 {
+		ran = run(marksItself, "why", "fix", "--budget", "1", "--json")
+		require.Subset(t, decode[object](t, ran.stdout), object{"runs": 0.0, "broken": 1.0}, "its own verdict makes a broken run no failure")
+	}
+
+	require.Contains(t, c.try("why", "fix", "--check", "exit 125", "--", "true").stderr, "not known to have failed")
 	require.Contains(t, c.try("why", "fix", "--check", "true", "--", "true").stderr, "no failure to explain")
 	require.Contains(t, c.try("why", "fix", "--", "true").stderr, "give --check")
 	require.Contains(t, c.try("retry", "fix", "--check", "true", "--", "true").stderr, "needs --samples")

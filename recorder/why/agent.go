@@ -32,8 +32,17 @@ func Resident(c *client.Client, session sessions.Session, request api.RunAgent) 
 	const leastCalls, callsPerStep = 50, 3
 	calls := *cmp.Or(request.Access.MaxCalls, new(cmp.Or(session.Config.Agent.MaxCalls, max(leastCalls, callsPerStep*session.Steps))))
 	request.Access.MaxCalls = &calls
+	// Another address may serve another model. With a new model's name it is a part of that change.
+	identity, model := fmt.Sprint("resident ", calls), request.Model
+	switch address := strings.TrimRight(request.Access.URL, "/"); {
+	case address == "" || address == strings.TrimRight(session.Config.Agent.ModelURL, "/"):
+	case model == "":
+		identity += " at " + address
+	default:
+		model += " at " + address
+	}
 	return Agent{
-		Identity: fmt.Sprint("resident ", calls), Change: change(request.Prompt, request.Model), MaxCalls: calls,
+		Identity: identity, Change: change(request.Prompt, model), MaxCalls: calls,
 		Run: func(ctx context.Context, branch jsonview.Session) (bool, error) {
 			state, err := api.RunAgentRoute.Call(ctx, c, branch.ID, request, api.Listener{})
 			const killed = 128 + int(syscall.SIGKILL)

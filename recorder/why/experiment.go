@@ -98,6 +98,12 @@ func (s *sampler) take(ctx context.Context, from sessions.Position) (Sample, err
 		return Sample{}, cmp.Or(ctx.Err(), err)
 	} else if err != nil {
 		sample.Reason = err.Error()
+		// A verdict that the harness gave by itself would be counted by the next search.
+		if left, err := s.Client.Session(lasting, branch.ID); err == nil && left.Verdict != "" {
+			sample.Session = ""
+			_, err = s.Client.Remove(lasting, branch.ID)
+			return sample, err
+		}
 	}
 	return sample, nil
 }

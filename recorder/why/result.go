@@ -16,7 +16,7 @@ type Result struct {
 	Summary string `json:"summary"`
 	// DecisiveStep is the step after which success collapses, if the samples support one.
 	DecisiveStep *int `json:"decisive_step"`
-	// Suspects are the first and the last of the steps among which it lies, if that is all they show.
+	// Suspects are the first and the last of the steps among which it may lie, if that is all they show.
 	Suspects []int `json:"suspects,omitempty"`
 	// Example names a passing sample: from just before the decisive step, or else the latest.
 	Example *string `json:"example"`
@@ -69,17 +69,27 @@ func (s *Study) conclude(r *Result, tallies []search.Tally) {
 	case search.Collapse:
 		from, to := r.Suspects[0], r.Suspects[1]
 		evidence := fmt.Sprintf("%s from just before, and %d of %d from just after", passing(tallies[found.From-1]), tallies[found.From].Passes, tallies[found.From].Runs)
-		switch shared, _ := s.starts[found.To].SharedSnapshot(); {
+		switch {
 		case from == to:
 			r.DecisiveStep, r.Suspects, r.Summary = &from, nil, fmt.Sprintf("%s is the decisive step: %s", s.session.Ref(from), evidence)
-		case shared == from:
+		case firstOfReply(s.starts[found.To]) == from:
 			r.DecisiveStep, r.Summary = &from, fmt.Sprintf("%s is the decisive step, with the other calls of its reply up to step %d: %s", s.session.Ref(from), to, evidence)
 		default:
 			r.Finding, r.Summary = string(search.Unclear), fmt.Sprintf("success collapses within steps %d to %d, which lack the snapshots to tell them apart: %s", from, to, evidence)
 		}
 	case search.Doomed:
+		if actsWithin(s.steps, 1, first) {
+			r.Finding, r.Suspects = string(search.Unclear), []int{1, first}
+			r.Summary = fmt.Sprintf("%s had lost its chance by step %d, and no earlier step was tried: %s from there; see --from", s.session.Name, first, passing(tallies[0]))
+			break
+		}
 		r.Summary = fmt.Sprintf("%s fails from the start, so no step is to blame: %s from step %d; look at the task, the check and the agent", s.session.Name, passing(tallies[0]), first)
 	case search.Unlucky:
+		if final := lastAction(s.steps); actsWithin(s.steps, end+1, firstOfReply(s.steps[final])-1) {
+			r.Finding, r.Suspects = string(search.Unclear), []int{end + 1, final}
+			r.Summary = fmt.Sprintf("%s still had its chance at step %d, and the later steps lack the snapshots to go on from: %s from there", s.session.Name, end, passing(tallies[last]))
+			break
+		}
 		r.Summary = fmt.Sprintf("%s was merely unlucky at the end: it kept its chance until its last action, and %s from step %d", s.session.Name, passing(tallies[last]), end)
 	case search.Gradual:
 		r.Summary = fmt.Sprintf("%s lost its chance by degrees, and at no one step: %s from step %d, and %d of %d from step %d",

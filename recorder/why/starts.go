@@ -17,6 +17,17 @@ func lastAction(steps []sessions.Step) int {
 	return len(steps) - 1
 }
 
+// actsWithin reports whether the agent did something from one step to another. The range may be empty.
+func actsWithin(steps []sessions.Step, first, last int) bool {
+	return first <= last && slices.ContainsFunc(steps[first:last+1], func(step sessions.Step) bool { return step.Kind != sessions.KindMessage })
+}
+
+// firstOfReply returns the first of the steps that share a snapshot with this one.
+func firstOfReply(step sessions.Step) int {
+	first, _ := step.SharedSnapshot()
+	return first
+}
+
 // lastRequest returns the last step before the end at which an agent inside a sandbox heard from its user, or 0.
 // From before that step, the agent would never hear the message.
 func lastRequest(steps []sessions.Step, end int) int {

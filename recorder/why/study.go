@@ -46,6 +46,8 @@ func (e Experiment) Search(ctx context.Context, last sessions.Position, first, b
 		return nil, fmt.Errorf("check %s: %w", last, err)
 	} else if trial.Verdict == bisect.Pass {
 		return nil, sessions.Errorf(sessions.ErrInvalid, "the check passes at %s, so there is no failure to explain", last)
+	} else if trial.Verdict == bisect.Skip {
+		return nil, sessions.Errorf(sessions.ErrInvalid, "the check could not judge %s (%s), so it is not known to have failed", last, trial.Ending())
 	}
 	// The user can then stop a check that fails for a reason of its own, such as a misspelt name.
 	lines := trial.LastLines(false)
@@ -122,6 +124,8 @@ func (s *Study) warn() {
 	spend := fmt.Sprintf("this makes at most %s of the agent, %d at once", termtext.Count(s.limit, "run"), min(max(s.Jobs, 1), s.limit))
 	if s.Agent.MaxCalls > 0 {
 		spend += fmt.Sprintf(", and at most %d model calls: %d in each", s.limit*s.Agent.MaxCalls, s.Agent.MaxCalls)
+	} else {
+		spend += ", with no cap on the model calls in each"
 	}
 	var tokens int64
 	var cost float64

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/bisect"
 	"github.com/stepwind/stepwind/sessions"
 )
@@ -42,6 +43,24 @@ func TestStarts(t *testing.T) {
 	}
 }
 
+func TestSamplesFromAnotherAddressAreKeptApart(t *testing.T) {
+	var session sessions.Session
+	session.Config.Agent = &sessions.ResidentAgent{ModelURL: "http://own"}
+	identify := func(address, model string) (own, plain string) {
+		own, plain, err := Experiment{Agent: Resident(nil, session, api.RunAgent{Model: model, Access: api.ModelAccess{URL: address}})}.identify()
+		require.NoError(t, err)
+		return own, plain
+	}
+	recorded, _ := identify("", "")
+	same, _ := identify("http://own/", "")
+	other, _ := identify("http://other", "")
+	large, _ := identify("", "large")
+	otherLarge, baseline := identify("http://other", "large")
+	require.Equal(t, []string{recorded, recorded}, []string{same, baseline})
+	require.NotEqual(t, recorded, other)
+	require.NotEqual(t, large, otherLarge)
+}
+
 func TestFindingsInWords(t *testing.T) {
 	for _, test := range []struct {
 		letters string
@@ -55,9 +74,12 @@ func TestFindingsInWords(t *testing.T) {
 		{"uxlxxr", 4, nil, "within steps 3 to 4, which lack the snapshots"},
 		{"uxxxxr", 0, nil, "fails from the start"},
 		{"uxxxxr", 5, nil, "merely unlucky at the end"},
+		{"uxxabr", 5, nil, "merely unlucky at the end"},
+		{"uxxllxr", 5, nil, "still had its chance at step 3, and the later steps lack the snapshots"},
+		{"uxxruxxr", 3, nil, "had lost its chance by step 5, and no earlier step was tried"},
 	} {
-		s := Study{session: sessions.Session{Name: "s"}}
-		s.starts, _ = chooseStarts(agentRun(test.letters), -1, false)
+		s := Study{session: sessions.Session{Name: "s"}, steps: agentRun(test.letters)}
+		s.starts, _ = chooseStarts(s.steps, -1, false)
 		for range 9 {
 			for _, start := range s.starts {
 				s.samples = append(s.samples, Sample{Step: start.Number, Verdict: map[bool]bisect.Verdict{true: bisect.Pass, false: bisect.Fail}[start.Number < test.fault]},
