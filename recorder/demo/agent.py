@@ -31,9 +31,9 @@ def run(call: dict[str, Any]) -> dict[str, Any]:
     result = {"type": "tool_result", "tool_use_id": call["id"]}
     if call["name"] == "python":
         with contextlib.redirect_stdout(io.StringIO()) as printed:
-            exec(call["input"]["code"], variables)
+            exec(call["input"]["code"], variables)  # noqa: S102 - running the model's code is this tool's job
         return {**result, "content": printed.getvalue()}
-    done = subprocess.run(call["input"]["command"], shell=True, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    done = subprocess.run(call["input"]["command"], check=False, shell=True, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     if done.returncode:
         return {**result, "content": f"Exit code {done.returncode}\n{done.stdout}", "is_error": True}
     return {**result, "content": done.stdout}

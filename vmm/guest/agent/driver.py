@@ -306,7 +306,7 @@ def without_escapes(source: str) -> str:
         if name == "pip":
             return f"{indent}__import__('_stepwind').run_line({sys.executable + ' -m ' + rest!r})"
         if name == "matplotlib":
-            return indent + "pass"
+            return f"{indent}pass"
         raise SyntaxError(f"%{name} is one of IPython's magics, of which Stepwind has only %pip and %matplotlib")
 
     try:

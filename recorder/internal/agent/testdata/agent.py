@@ -32,7 +32,7 @@ def work(task):
             print(message["content"], flush=True)
             return
         for call in message["tool_calls"]:
-            done = subprocess.run(json.loads(call["function"]["arguments"])["command"], shell=True, text=True, capture_output=True)
+            done = subprocess.run(json.loads(call["function"]["arguments"])["command"], check=False, shell=True, text=True, capture_output=True)
             result = f"<returncode>{done.returncode}</returncode>\n<output>\n{done.stdout}{done.stderr}</output>"
             messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
 
