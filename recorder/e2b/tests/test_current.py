@@ -61,6 +61,8 @@ def test_much_output_a_timeout_and_a_terminal(box: Sandbox, stepwind: Stepwind) 
     box.pty.send_stdin(terminal.pid, b"stty size; exit\n")
     terminal.wait(on_pty=screen.extend)
     assert b"24 91" in screen
+    steps = stepwind("log", box.sandbox_id)["steps"]
+    assert [step["timed_out"] for step in steps if "sleep 600" in step["command"]] == [True]
 
 
 def test_watching(box: Sandbox) -> None:

@@ -177,7 +177,7 @@ func (c call) start(ctx context.Context, request startRequest, send func(object)
 	p.announced = true
 	c.mu.Unlock()
 	err := c.stream(ctx, p, events, send)
-	if deadline, has := ctx.Deadline(); errors.Is(context.Cause(ctx), context.Canceled) && (!has || time.Until(deadline) > time.Second) {
+	if errors.Is(context.Cause(ctx), context.Canceled) {
 		return c.recordRunning(context.WithoutCancel(ctx), false) // its client has left it running
 	}
 	return err

@@ -80,6 +80,11 @@ func (p *process) hasExited() bool {
 	}
 }
 
+// isTimingOut allows for a client whose clock started sooner, and that has given up already.
+func (p *process) isTimingOut() bool {
+	return !p.deadline.IsZero() && time.Until(p.deadline) < time.Second
+}
+
 func (p *process) label() string {
 	first, _, _ := strings.Cut(strings.TrimSpace(p.draft.Command), "\n")
 	return fmt.Sprintf("`%.60s`", first)
@@ -281,7 +286,7 @@ func (sb *sandbox) recordStart(ctx context.Context, p *process, r *session.Resid
 // recordRunning gives a step to each background command that has none, or with all to each running command.
 func (sb *sandbox) recordRunning(ctx context.Context, all bool) error {
 	sb.mu.Lock()
-	due := slices.DeleteFunc(slices.Clone(sb.processes), func(p *process) bool { return p.recorded || p.hasExited() || !all && !p.announced })
+	due := slices.DeleteFunc(slices.Clone(sb.processes), func(p *process) bool { return p.recorded || p.hasExited() || !all && (!p.announced || p.isTimingOut()) })
 	sb.mu.Unlock()
 	for _, p := range due {
 		if err := sb.recordStart(ctx, p, p.on); err != nil && !errors.Is(err, session.ErrMachineGone) {

@@ -298,7 +298,7 @@ def without_escapes(source: str) -> str:
     """Rewrites a cell that is not plain Python: it may be indented, and have lines such as !ls and %pip."""
     import textwrap
 
-    def rewrite(line: Any) -> str:
+    def rewrite(line: "re.Match[str]") -> str:
         indent, mark, rest = line.groups()
         name = rest.split()[0]
         if mark == "!":
