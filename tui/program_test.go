@@ -110,7 +110,7 @@ func TestPictures(t *testing.T) {
 		t.Skip("`make pictures` runs this")
 	}
 	d := recordertest.NewDaemon(t)
-	require.NoError(t, launch(t, d, usual, "demo").sees("demo step 6 of 10").types("q").exits())
+	require.NoError(t, launch(t, d, usual, "demo").sees("Could we have found").sees("from step 6: fail").sees("demo step 6 of 10").types("q").exits())
 	require.NoError(t, os.MkdirAll(*pictures, 0o755))
 	for theme, colours := range map[string]struct {
 		look
