@@ -144,5 +144,5 @@ func BenchmarkE2B(b *testing.B) {
 		require.NoError(b, err)
 		assert.Equal(b, []any{commands, sessions.SnapshotFull}, []any{at.Step.Number, at.Step.Snapshot})
 	}
-	t.figure(fmt.Sprintf("%d sandboxes at once, %d commands each", atOnce, commands), milliseconds(took), "every step and snapshot is there")
+	t.figure(fmt.Sprintf("%d sandboxes at once, %d commands each", atOnce, commands), milliseconds(took), "every output and step is there")
 }

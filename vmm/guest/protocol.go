@@ -74,6 +74,8 @@ type Command struct {
 type Cell struct {
 	// Context names an interpreter of its own, which starts in Dir. Empty means the session's.
 	Context, Dir string
+	// Dialect is E2B's name for the language. Node takes the types out of "typescript".
+	Dialect string
 	// Env holds KEY=VALUE pairs for this code alone.
 	Env []string
 }

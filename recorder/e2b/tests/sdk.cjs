@@ -24,6 +24,8 @@ async function main() {
   assert.equal((await box.runCode(server, { language: 'js', envs: { WHO: 'me' } })).text, 'me');
   assert.equal(await (await fetch(`https://${box.getHost(3000)}`)).text(), 'up');
   assert.equal((await box.runCode('missing', { language: 'js' })).error.name, 'ReferenceError');
+  const typed = await box.runCode('const n: number = 2; n', { language: 'ts' });
+  assert.match(typed.text ?? typed.error.value, /^2$|needs Node 22/);
 
   const sleeper = await box.commands.run('sleep 600', { background: true });
   assert.equal(await sleeper.kill(), true);

@@ -21,20 +21,22 @@ import (
 const maxContexts = 256
 
 // languages maps E2B's names to the guest's. Each has a context of its own name, which is the session's interpreter.
-var languages = map[string]string{"python": guest.Python, "javascript": guest.Node, "bash": guest.Shell}
+var languages = map[string]string{"python": guest.Python, "javascript": guest.Node, "typescript": guest.Node, "bash": guest.Shell}
 
 func findLanguage(name string) (string, error) {
 	if name = strings.ToLower(strings.TrimSpace(cmp.Or(name, "python"))); name == "js" {
 		name = "javascript"
+	} else if name == "ts" {
+		name = "typescript"
 	}
 	if languages[name] == "" {
-		return "", unsupported(fmt.Sprintf("the language %.40q, only python, javascript and bash", name))
+		return "", unsupported(fmt.Sprintf("the language %.40q, only python, javascript, typescript and bash", name))
 	}
 	return name, nil
 }
 
 func (c call) contexts() (all []sessions.CodeContext) {
-	for _, language := range []string{"python", "javascript", "bash"} {
+	for _, language := range []string{"python", "javascript", "typescript", "bash"} {
 		all = append(all, sessions.CodeContext{ID: language, Language: language, Dir: c.session.Config.WorkDir})
 	}
 	return append(all, c.session.Sandbox.Defaults.Contexts...)
@@ -43,9 +45,9 @@ func (c call) contexts() (all []sessions.CodeContext) {
 func (c call) findContext(id string) (sessions.CodeContext, guest.Cell, error) {
 	for _, found := range c.contexts() {
 		if found.ID == id && id == found.Language {
-			return found, guest.Cell{}, nil
+			return found, guest.Cell{Dialect: found.Language}, nil
 		} else if found.ID == id {
-			return found, guest.Cell{Context: id, Dir: found.Dir}, nil
+			return found, guest.Cell{Context: id, Dir: found.Dir, Dialect: found.Language}, nil
 		}
 	}
 	return sessions.CodeContext{}, guest.Cell{}, notFound("context %.100q not found", id)

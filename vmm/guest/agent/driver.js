@@ -8,7 +8,7 @@
 
 const fs = require('fs');
 const { Session } = require('inspector');
-const { createRequire } = require('module');
+const { createRequire, stripTypeScriptTypes } = require('module');
 const net = require('net');
 const path = require('path');
 const readline = require('readline');
@@ -108,9 +108,25 @@ async function valueOf({ objectId, value, unserializableValue }) {
   return bridge.box;
 }
 
-/** @param {{code: string, name: string}} request */
+/**
+ * @param {string} source
+ * @returns {string}
+ */
+function withoutTypes(source) {
+  if (!stripTypeScriptTypes) throw new Error(`TypeScript needs Node 22.13 or later, and the sandbox has ${process.version}`);
+  const { emitWarning } = process;
+  process.emitWarning = () => {}; // that the function is experimental
+  try {
+    return stripTypeScriptTypes(source);
+  } finally {
+    process.emitWarning = emitWarning;
+  }
+}
+
+/** @param {{code: string, name: string, dialect?: string}} request */
 async function execute(request) {
-  const reply = await evaluate(withoutImports(fs.readFileSync(request.code, 'utf8')), request.name);
+  const source = fs.readFileSync(request.code, 'utf8');
+  const reply = await evaluate(withoutImports(request.dialect === 'typescript' ? withoutTypes(source) : source), request.name);
   const [value] = await valueOf(reply.exceptionDetails?.exception ?? reply.result);
   if (reply.exceptionDetails) throw value;
   const settled = util.types.isPromise(value) ? await value : value;

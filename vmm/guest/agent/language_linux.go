@@ -71,6 +71,7 @@ func driverRequest(token string, command guest.Command, moveTo string, env []str
 		"env": strings.Join(env, "\x00"),
 	}
 	if command.Cell != nil {
+		request["dialect"] = command.Cell.Dialect
 		request["cell_env"] = strings.Join(command.Cell.Env, "\x00")
 	}
 	line, _ := json.Marshal(request) // strings always encode
