@@ -54,8 +54,13 @@ func TestImageBuild(t *testing.T) {
 	write("one.txt", "1\n")
 	require.NoError(t, exec.Command("tar", "czf", filepath.Join(dir, "packed.tgz"), "-C", dir, "one.txt").Run())
 	require.Equal(t, []bool{false, false, false, false, false, false, false}, build())
+	// A later build takes nothing from a branch that has other settings.
+	c.ok("branch", "build-app.1", "debugging", "--allow-host", "example.invalid")
 	write("one.txt", "2\n")
 	require.Equal(t, []bool{true, true, true, false, false, false, false}, build())
+	second, err := c.Store.Session("build-app.3")
+	require.NoError(t, err)
+	require.Empty(t, second.Config.AllowHosts)
 
 	c.ok("new", "work", "--image", "app")
 	require.Equal(t, "nobody /app hi you\na b\n2\n1\n\"hi you\"\nnobody\nnotes/one.txt 65534 600\n",
@@ -63,12 +68,14 @@ func TestImageBuild(t *testing.T) {
 	require.Contains(t, c.ok("image", "list"), "app")
 
 	for dockerfile, want := range map[string]string{
-		"FROM app\nRUN cat made >&2; exit 4":       "exit code 4 (\"a b\"); `stepwind open build-bad.",
-		"FROM host\nONBUILD RUN true":              "line 2: ONBUILD is not supported",
-		"FROM host\nRUN --mount=type=secret true":  "RUN --mount is not supported",
-		"FROM host\nADD https://example.invalid /": "ADD of a URL",
-		"FROM host\nCOPY secret.txt /":             ".dockerignore",
-		"FROM host\nFETCH x":                       "unknown instruction",
+		"FROM app\nRUN cat made >&2; exit 4":                                             "exit code 4 (\"a b\"); `stepwind open build-bad.",
+		"FROM host\nCOPY --chmod=000 one.txt /\nRUN stat -c mode=%a /one.txt >&2; false": `("mode=0")`,
+		"FROM host\nCOPY --chmod=-1 one.txt /":                                           "not an octal mode",
+		"FROM host\nONBUILD RUN true":                                                    "line 2: ONBUILD is not supported",
+		"FROM host\nRUN --mount=type=secret true":                                        "RUN --mount is not supported",
+		"FROM host\nADD https://example.invalid /":                                       "ADD of a URL",
+		"FROM host\nCOPY secret.txt /":                                                   ".dockerignore",
+		"FROM host\nFETCH x":                                                             "unknown instruction",
 	} {
 		write("Dockerfile", dockerfile)
 		require.Contains(t, c.try("image", "build", dir, "--name", "bad", "--no-toolchain").stderr, want)

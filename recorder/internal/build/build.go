@@ -26,7 +26,7 @@ import (
 	"github.com/stepwind/stepwind/vmm/image"
 )
 
-// The labels of a build's sessions: what is being built, and a digest of what its step 0 was made from.
+// The labels of a build's sessions: what is being built, and a digest of its settings and of what its step 0 was made from.
 const (
 	nameLabel = "build"
 	baseLabel = "build.base"
@@ -86,17 +86,25 @@ func (b *Builder) FromImage(ctx context.Context, ref, shownAs string) (*Stage, e
 	} else if found, err := storedir.Images(s.Dir()).Find(ref); err == nil {
 		meaning = found.ID
 	}
-	labels := map[string]string{nameLabel: b.Name, baseLabel: digest(request, meaning)}
+	labels := func(config sessions.Config) map[string]string {
+		return map[string]string{nameLabel: b.Name, baseLabel: digest(request, meaning, config)}
+	}
+	// The label alone proves nothing. A branch inherits it with other hosts or limits, and a bundle or a client of E2B's API can bring any.
+	startedAlike := func(old sessions.Session) bool {
+		base := old.Labels[baseLabel]
+		return base != "" && old.SharedAs == "" && old.Sandbox == nil && base == labels(old.Config)[baseLabel]
+	}
 	all, err := s.Sessions()
 	if err != nil {
 		return nil, err
 	}
 	var started sessions.Session
-	if i := slices.IndexFunc(all, func(old sessions.Session) bool { return old.Labels[baseLabel] == labels[baseLabel] }); i >= 0 && !b.NoCache {
-		started, err = b.branch(all[i].ID+"@0", labels, all[i].Config.AllowHosts)
+	if i := slices.IndexFunc(all, startedAlike); i >= 0 && !b.NoCache {
+		started, err = b.branch(all[i].ID+"@0", labels(all[i].Config), all[i].Config.AllowHosts)
 	} else {
-		request.Name, request.NamePrefix, request.Labels = "", b.namePrefix(), labels
-		started, err = b.Sessions.New(ctx, request, b.Listener)
+		named := request
+		named.Name, named.NamePrefix = "", b.namePrefix()
+		started, err = b.Sessions.NewWith(ctx, named, b.Listener, func(d *sessions.Details) { d.Labels = labels(d.Config) })
 	}
 	if err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"strconv"
 	"strings"
 
 	"github.com/stepwind/stepwind/recorder/internal/machine"
@@ -32,8 +33,20 @@ type Copy struct {
 	To string
 	// Owner is a USER[:GROUP]. If it is empty, the files keep their numbers.
 	Owner string
-	// Mode replaces the files' own, unless it is zero.
-	Mode int64
+	// Mode replaces the files' own, unless it is nil.
+	Mode *int64
+}
+
+// ParseMode reads an octal mode for a Copy. It is nil if the text is empty.
+func ParseMode(text string) (*int64, error) {
+	if text == "" {
+		return nil, nil
+	}
+	mode, err := strconv.ParseUint(text, 8, 12)
+	if err != nil {
+		return nil, sessions.Errorf(sessions.ErrInvalid, "%.20q is not an octal mode, such as 755", text)
+	}
+	return new(int64(mode)), nil
 }
 
 // Path makes a name absolute, and keeps its final slash.
@@ -100,6 +113,9 @@ func (s *Stage) Copy(ctx context.Context, command string, what Copy) error {
 	return s.Record(ctx, c, true)
 }
 
+// modeGiven is a bit above the permissions. Without it, the guest would take a mode of 000 for none.
+const modeGiven = 0o100000
+
 // packer writes files to an archive, and all that matters about them to a digest.
 type packer struct {
 	archive *tar.Writer
@@ -111,7 +127,8 @@ func (p packer) pack(ctx context.Context, source Source, file File, name string)
 	if file.Typeflag == tar.TypeFifo { // a socket or a device, which has no contents
 		return nil
 	}
-	header := &tar.Header{Name: name, Typeflag: file.Typeflag, Linkname: file.Linkname, Mode: cmp.Or(p.Mode, file.Mode&0o7777), Size: file.Size, ModTime: file.ModTime}
+	header := &tar.Header{Name: name, Typeflag: file.Typeflag, Linkname: file.Linkname, Size: file.Size, ModTime: file.ModTime}
+	header.Mode = *cmp.Or(p.Mode, &file.Mode)&0o7777 | modeGiven
 	if p.Owner == "" {
 		header.Uid, header.Gid = file.Uid, file.Gid
 	}

@@ -222,8 +222,8 @@ func (d *dockerBuild) copy(ctx context.Context, s *dockerStage, shown string, c 
 			what.Owner = ""
 		}
 	}
-	if what.Mode, err = strconv.ParseInt(cmp.Or(c.Chmod, "0"), 8, 13); err != nil {
-		return sessions.Errorf(sessions.ErrInvalid, "--chmod takes an octal mode, such as 755")
+	if what.Mode, err = ParseMode(c.Chmod); err != nil {
+		return err
 	}
 	for _, pattern := range c.SourcePaths {
 		items, err := Match(source, pattern)

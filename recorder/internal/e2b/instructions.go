@@ -9,7 +9,6 @@ import (
 	"path"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -141,8 +140,8 @@ func (v *server) copy(ctx context.Context, s *build.Stage, i instruction) error 
 		return err
 	}
 	what := build.Copy{To: i.arg(1), Owner: cmp.Or(i.arg(2), s.User, defaultUser)}
-	if what.Mode, err = strconv.ParseInt(cmp.Or(i.arg(3), "0"), 8, 13); err != nil {
-		return invalid("%.20q is not an octal mode", i.arg(3))
+	if what.Mode, err = build.ParseMode(i.arg(3)); err != nil {
+		return err
 	}
 	// The archive has only what the pattern matched, so all that is below its fixed part is copied.
 	from := path.Join("/", i.arg(0))
