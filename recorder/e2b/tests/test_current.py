@@ -3,6 +3,7 @@
 import asyncio
 import os
 import subprocess
+import sys
 import time
 import urllib.error
 import urllib.request
@@ -129,6 +130,26 @@ def test_what_is_refused_says_why(box: Sandbox) -> None:
     envd = f"http://{box.get_host(49983)}/files?path=/etc/passwd"
     assert fetch(envd)[0] == fetch(envd + "&signature=v1_x")[0] == 401
     assert fetch(envd, Origin="http://other.invalid")[0] == fetch(envd, Host="other.invalid")[0] == 403
+
+
+def test_a_sandbox_from_a_wider_grant_must_be_narrowed_first() -> None:
+    wider = [
+        os.environ["STEPWIND_PROGRAM"],
+        "e2b",
+        "--backend",
+        "gvisor",
+        "--no-toolchain",
+        "--allow-host",
+        "example.invalid",
+    ]
+    create = "import e2b; print(e2b.Sandbox.create().sandbox_id)"
+    name = subprocess.check_output([*wider, "--", sys.executable, "-c", create], text=True).strip()
+    with pytest.raises(Exception, match="example.invalid.*--allow-host"):
+        Sandbox.connect(name)
+    assert fetch(f"http://8000-{name}.{os.environ['E2B_DOMAIN']}/")[0] == 403
+    Sandbox.update_network(name, {"deny_out": [e2b.ALL_TRAFFIC]})
+    with Sandbox.connect(name) as narrowed:
+        assert narrowed.commands.run("echo in").stdout == "in\n"
 
 
 def test_a_sandbox_outlasts_the_daemon_and_ends_at_its_timeout(box: Sandbox) -> None:

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/stepwind/stepwind/sessions"
 )
 
 const allTraffic = "0.0.0.0/0"
@@ -25,6 +27,16 @@ func refuseGiven(settings map[string]json.RawMessage) error {
 	for name, value := range settings {
 		if !slices.Contains([]string{"", "null", "{}", "[]"}, string(value)) {
 			return unsupported(name)
+		}
+	}
+	return nil
+}
+
+// checkGrant refuses a sandbox that was started under a wider grant than this server's.
+func (v *server) checkGrant(s sessions.Session) error {
+	for _, host := range s.Config.AllowHosts {
+		if !v.granted.Include(host) {
+			return failure{http.StatusForbidden, fmt.Sprintf("the sandbox %s may reach %.200q, which is not granted here: start Stepwind with --allow-host for that, or narrow the sandbox's network first", s.Name, host)}
 		}
 	}
 	return nil

@@ -156,6 +156,9 @@ func (sb *sandbox) endLocked(state sessions.SandboxState, keepMemory bool) error
 	sb.mu.Lock()
 	sb.endLife()
 	sb.life = nil
+	if sb.expiry != nil { // or its timer would keep the sandbox in memory, for up to a year
+		sb.expiry.Stop()
+	}
 	busy := len(sb.processes) > 0
 	sb.mu.Unlock()
 

@@ -256,6 +256,9 @@ func (v *server) connect(w http.ResponseWriter, r *http.Request, c call, body st
 	if body.CPUCount != 0 || body.MemoryMB != 0 {
 		return unsupported("resizing a sandbox")
 	}
+	if err := v.checkGrant(c.session); err != nil {
+		return err
+	}
 	if c.session.Sandbox.State == sessions.SandboxPaused {
 		if status = http.StatusCreated; !body.wanted() {
 			if err := v.StopFilesOnly(r.Context(), c.name); err != nil {

@@ -147,6 +147,9 @@ func (v *server) routeInside(w http.ResponseWriter, r *http.Request, name string
 		return failure{http.StatusUnauthorized, "the sandbox's access token is missing or wrong: connect to the sandbox again"}
 	}
 	sb, found, err := v.find(name)
+	if err == nil {
+		err = v.checkGrant(found)
+	}
 	if err == nil && found.Sandbox.PrivatePorts && !hasAccess && !hasTraffic && port != envdPort {
 		return failure{http.StatusForbidden, "this sandbox takes no public traffic: send its token as " + trafficHeader}
 	}

@@ -1,6 +1,8 @@
 package egress
 
 import (
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -17,6 +19,7 @@ func TestNarrowNeverWidens(t *testing.T) {
 		{"*.example.org", "*", []string{"*.example.org"}},
 		{"*.example.org", "example.com", nil},
 		{"example.org:443", "example.org:80", nil},
+		{"example.org:443", "example.org", []string{"example.org:443"}},
 		{"*", "localhost", nil},
 		{"*", "10.0.0.5", nil},
 		{"10.0.0.5", "10.0.0.5", []string{"10.0.0.5"}},
@@ -26,5 +29,9 @@ func TestNarrowNeverWidens(t *testing.T) {
 		both, err := rules.Narrow(c.wanted)
 		require.NoError(t, err)
 		assert.Equal(t, c.both, both, "%v", c)
+		assert.Equal(t, slices.Equal(both, []string{strings.ToLower(c.wanted)}), rules.Include(c.wanted), "%v", c)
+		for _, pattern := range both {
+			assert.True(t, rules.Include(pattern), "%v", c)
+		}
 	}
 }

@@ -137,6 +137,12 @@ func (rules Rules) Narrow(pattern string) (patterns []string, err error) {
 	return patterns, nil
 }
 
+// Include reports whether the rules allow all that a pattern would.
+func (rules Rules) Include(pattern string) bool {
+	wanted, err := parseRule(pattern)
+	return err == nil && slices.ContainsFunc(rules, func(r rule) bool { return r.covers(wanted.host) && (r.port == 0 || r.port == wanted.port) })
+}
+
 // covers reports whether the rule allows all that a rule for another host would. To name
 // a private address outright allows more than any wildcard does.
 func (r rule) covers(host string) bool {
