@@ -130,18 +130,13 @@ def test_what_is_refused_says_why(box: Sandbox) -> None:
     envd = f"http://{box.get_host(49983)}/files?path=/etc/passwd"
     assert fetch(envd)[0] == fetch(envd + "&signature=v1_x")[0] == 401
     assert fetch(envd, Origin="http://other.invalid")[0] == fetch(envd, Host="other.invalid")[0] == 403
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        urllib.request.urlopen(urllib.request.Request(box.upload_url("/etc/passwd"), method="HEAD"))
 
 
 def test_a_sandbox_from_a_wider_grant_must_be_narrowed_first() -> None:
-    wider = [
-        os.environ["STEPWIND_PROGRAM"],
-        "e2b",
-        "--backend",
-        "gvisor",
-        "--no-toolchain",
-        "--allow-host",
-        "example.invalid",
-    ]
+    flags = ["--backend", "gvisor", "--no-toolchain", "--allow-host", "example.invalid"]
+    wider = [os.environ["STEPWIND_PROGRAM"], "e2b", *flags]
     create = "import e2b; print(e2b.Sandbox.create().sandbox_id)"
     name = subprocess.check_output([*wider, "--", sys.executable, "-c", create], text=True).strip()
     with pytest.raises(Exception, match="example.invalid.*--allow-host"):

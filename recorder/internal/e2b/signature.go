@@ -22,7 +22,7 @@ func (v *server) signedFor(r *http.Request) string {
 
 func (v *server) hasSignature(r *http.Request, name string) bool {
 	query, operation := r.URL.Query(), "write"
-	if r.Method == http.MethodGet {
+	if r.Method == http.MethodGet || r.Method == http.MethodHead {
 		operation = "read"
 	}
 	signed := []string{query.Get("path"), operation, query.Get("username"), v.token("access", name)}
