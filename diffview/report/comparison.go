@@ -95,9 +95,10 @@ func (p *printer) steps(c *diffview.Comparison) int {
 		}
 		cells := p.stepCells(item.Row, digits, room)
 		mark := "  "
-		if item.Index == c.FirstDivergence {
+		switch item.Index {
+		case c.FirstDivergence:
 			mark = p.paint(bold, "* ")
-		} else if item.Index == c.Lead {
+		case c.Lead:
 			mark = p.paint(bold, "! ")
 		}
 		p.line(mark + termtext.Pad(cells[0], half) + " " + p.paint(statusStyles[item.Status], termtext.Pad(item.Status.Symbol(), 2)) + " " + cells[1])

@@ -92,12 +92,11 @@ func (m *marks) needed(class reach.Class, i int, cut rank) bool {
 
 func (m *marks) step(step *countedStep) { _ = m.walker.Step(step.record) }
 
-func (m *marks) snapshot(step *countedStep) (snapshot *sessions.Snapshot) {
+func (m *marks) snapshot(step *countedStep) {
 	if !step.manifest.IsZero() {
-		snapshot, _ = m.walker.Manifest(step.manifest)
+		snapshot, _ := m.walker.Manifest(step.manifest)
 		m.noteNeeds(snapshot)
 	}
-	return snapshot
 }
 
 func (m *marks) point(point *sessions.ResumePoint) {

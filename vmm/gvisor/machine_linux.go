@@ -36,7 +36,7 @@ type machine struct {
 func launch(ctx context.Context, spec vmm.Spec, files layer.Source, parts vmm.PartSource) (vmm.Machine, error) {
 	process, err := startSupervisor(spec.Tools[vmm.ToolRuntime])
 	if err != nil {
-		return nil, fmt.Errorf("%w; %s", err, namespaceCure())
+		return nil, fmt.Errorf("%w; %w", err, namespaceCure())
 	}
 	channel := link.NewDialer(process.fromGuest, process.toGuest)
 	m := &machine{process: process, channel: channel, guest: guest.NewClient(func(context.Context) (io.ReadWriteCloser, error) { return channel.Dial() })}

@@ -92,11 +92,12 @@ func (r *run) noteInSession(made sessions.Step) {
 }
 
 func endingOf(exitCode int, stepID string) sessions.Ending {
-	const hungUp, terminated = 128 + 1, 128 + 15
-	switch detail := fmt.Sprint("exit code ", exitCode); {
-	case exitCode == 0:
+	const hungUp, interrupted, terminated = 128 + 1, 128 + 2, 128 + 15
+	detail := fmt.Sprint("exit code ", exitCode)
+	switch exitCode {
+	case 0:
 		return sessions.Ending{Kind: sessions.Submitted, Step: stepID}
-	case exitCode == hungUp || exitCode == hungUp+1 || exitCode == terminated:
+	case hungUp, interrupted, terminated:
 		return sessions.Ending{Kind: sessions.Interrupted, Detail: detail, Step: stepID}
 	default:
 		return sessions.Ending{Kind: sessions.Crashed, Detail: detail, Step: stepID}

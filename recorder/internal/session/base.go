@@ -64,15 +64,17 @@ func (m *Manager) boot(ctx context.Context, config sessions.Config, built sessio
 
 // keepOnly stores a tree of just some paths and the directories above the workspace, and lists the blocks of its files.
 func (m *Manager) keepOnly(root object.ID, kept map[string]bool, workDir string) (_ object.ID, blocks []object.ID, err error) {
-	note := func(_ int64, part blob.Blob) (bool, error) {
-		blocks = append(blocks, part.Root)
-		return true, nil
+	note := func(content blob.Blob) error {
+		return blob.Walk(m.Store, content, func(_ int64, part blob.Blob) (bool, error) {
+			blocks = append(blocks, part.Root)
+			return true, nil
+		})
 	}
 	var others []string
 	for entry, err := range tree.Open(m.Store, root).Walk("/") {
 		if kept[entry.Path] && entry.File.Exists() {
 			delete(kept, entry.Path)
-			err = errors.Join(blob.Walk(m.Store, entry.File.Content, note), blob.Walk(m.Store, entry.Before().Content, note))
+			err = errors.Join(note(entry.File.Content), note(entry.Before().Content))
 		} else if _, above := sessions.Below(entry.Path, workDir); !above || entry.File.Kind != tree.Dir {
 			others = append(others, entry.Path)
 		}

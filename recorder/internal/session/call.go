@@ -128,6 +128,8 @@ func (t *turn) replay(earlier sessions.Step, listener api.Listener) (sessions.St
 // Put copies an upload into a session's sandbox, as its next step.
 func (m *Manager) Put(ctx context.Context, name string, request api.Put, listener api.Listener) (sessions.Step, error) {
 	archive, err := m.Uploads.Open(request.Upload)
-	defer archive.Close()
+	if err == nil {
+		defer archive.Close()
+	}
 	return m.Perform(ctx, name, step.Put(request, archive, err), listener)
 }

@@ -148,7 +148,7 @@ func (fd *description) init(impl vfs.FileDescriptionImpl, rp *vfs.ResolvingPath,
 		return err
 	}
 	fd.file = d.inode.acquire()
-	fd.LockFD.Init(&fd.file.locks)
+	fd.Init(&fd.file.locks)
 	if fd.vfs.IsWritable() {
 		fd.file.writers.Add(1)
 	}
