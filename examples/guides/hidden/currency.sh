@@ -1,0 +1,2 @@
+# Passes if the script names its currency.
+grep -q euro price.sh || { echo "FAIL: no currency"; exit 1; }
