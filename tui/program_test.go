@@ -5,6 +5,7 @@ package tui
 import (
 	"encoding/base64"
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -20,6 +21,9 @@ import (
 const (
 	clearLine = "\x15"
 	interrupt = "\x03"
+	// demoFix makes the demo's test pass.
+	demoFix = `while IFS=, read -r item cents; do sed -i "/,$item,.*,$/s/$/$cents/" data/orders.csv; done < data/prices.csv` + "\n" +
+		`sed -i 's/total + cents/total + quantity * cents/' report.sh`
 )
 
 func TestDebuggingTheDemo(t *testing.T) {
@@ -30,11 +34,10 @@ func TestDebuggingTheDemo(t *testing.T) {
 	w.types("[").sees("demo step 5 of 10", "5 prices in memory").types("b").sees("Branch from demo@5").types(clearLine+"mine\r").sees("Branched mine from demo@5", "mine step 5 of 5", "5 prices in memory")
 
 	w.types("x").sees("Runs as step 6 of mine")
-	const fix = `while IFS=, read -r item cents; do sed -i "/,$item,.*,$/s/$/$cents/" data/orders.csv; done < data/prices.csv`
 	if strings.Contains(w.read(w.emulator.String), "[python]") {
 		w.types("\t\t").sees("[sh]")
 	}
-	w.types(fix+"\n"+`sed -i 's/total + cents/total + quantity * cents/' report.sh; sh test.sh`+"\r").sees("Recorded mine@6", "PASS: 8 orders")
+	w.types(demoFix+"; sh test.sh\r").sees("Recorded mine@6", "PASS: 8 orders")
 	w.types("c").sees("First divergence", "steps 1 to 5 are shared", "B mine", "data/orders.csv")
 	require.NoError(t, w.types("q").exits())
 }
@@ -128,4 +131,32 @@ func TestPictures(t *testing.T) {
 		save("comparison")
 		require.NoError(t, w.types("q").exits())
 	}
+	recordTour(t, launch(t, d, look{112, 28, dark, nil}, "open", "demo@9"), 112)
+}
+
+// recordTour debugs the demo, and saves its screens as one moving picture.
+func recordTour(t *testing.T, w *window, width int) {
+	var frames []string
+	shoot := func(caption string) {
+		time.Sleep(time.Second) // for every pane to have been drawn
+		frames = append(frames, fmt.Sprintf("\x1b[1;7;34m %-*s\x1b[m\n\n%s", width-1, fmt.Sprint(len(frames)+1, ". ", caption), w.read(w.emulator.Render)))
+	}
+	w.sees("demo step 9 of 10", "got '6 orders")
+	shoot("An agent's run ends with a failing test. Two orders are missing.")
+	w.types("wdata/orders.csv\r<").sees("demo step 6 of 10", "- 1003,teapot")
+	shoot("Jump back to the last step that changed the orders. Here the agent deleted them.")
+	w.types("[b").sees("Branch from demo@5").types(clearLine + "mine\r").sees("mine step 5 of 5")
+	shoot("Branch from the step before. The sandbox comes back, with its files and its running programs.")
+	w.types("x").sees("Runs as step 6 of mine")
+	if strings.Contains(w.read(w.emulator.String), "[python]") {
+		w.types("\t\t").sees("[sh]")
+	}
+	w.types(demoFix).sees("quantity * cents/' report.sh")
+	shoot("Try something else from there.")
+	w.types("\r").sees("Recorded mine@6").types("xsh test.sh\r").sees("Recorded mine@7", "PASS: 8 orders")
+	shoot("Now the test passes.")
+	w.types("c").sees("First divergence")
+	shoot("Compare the two runs, step by step.")
+	require.NoError(t, w.types("q").exits())
+	require.NoError(t, os.WriteFile(filepath.Join(*pictures, "tour.svg"), []byte(picture.Animation(frames, 5, width, picture.Dark)), 0o644))
 }

@@ -30,11 +30,11 @@ func followRecipe(t *testing.T, address string) {
 	job, laptop := newCLI(t), newCLI(t)
 	scripts := job.blocks("sharing.md", "sh")
 	script := scripts[slices.IndexFunc(scripts, func(block string) bool { return strings.Contains(block, "$BUILD") })]
-	output, err := job.script("set -e\n"+script, "postmortem/shop").CombinedOutput()
+	output, err := job.script("set -e\n" + script).CombinedOutput()
 	require.ErrorAs(t, err, new(*exec.ExitError))
 	require.Contains(t, string(output), "sent ")
 
-	laptop.followPage("sharing.md", "postmortem")
+	laptop.followPage("sharing.md", "sh")
 	snapshot := func(ref string) any { return decode[object](t, laptop.ok("show", ref, "--json"))["snapshot"] }
 	require.Equal(t, []any{"remote", "full"}, []any{snapshot("ci-41@1"), snapshot("ci-41@2")})
 	laptop.ok("gc")

@@ -54,7 +54,30 @@ var (
 
 // SVG draws a frame: lines of text with colours, at most width cells wide.
 func SVG(frame string, width int, palette Palette) string {
-	height := strings.Count(frame, "\n") + 1
+	return document(width, lines(frame), palette, draw(frame, width, palette))
+}
+
+// Animation shows frames of one size in turn, for so many seconds each, and then starts again.
+// A viewer that asks for no motion, or cannot animate, gets the first.
+func Animation(frames []string, seconds, width int, palette Palette) string {
+	var body strings.Builder
+	fmt.Fprintf(&body, "<style>@keyframes turn{0%%{visibility:visible}%.3f%%,to{visibility:hidden}}"+
+		"@media (prefers-reduced-motion:no-preference){.frame{visibility:hidden;animation:turn %ds step-end infinite}}</style>\n",
+		100/float64(len(frames)), seconds*len(frames))
+	for i, frame := range frames {
+		visibility := "hidden"
+		if i == 0 {
+			visibility = "visible"
+		}
+		fmt.Fprintf(&body, `<g class="frame" visibility="%s" style="animation-delay:%ds">`+"\n%s</g>\n", visibility, i*seconds, draw(frame, width, palette))
+	}
+	return document(width, lines(frames[0]), palette, body.String())
+}
+
+func lines(frame string) int { return strings.Count(frame, "\n") + 1 }
+
+func draw(frame string, width int, palette Palette) string {
+	height := lines(frame)
 	terminal := vt.NewEmulator(width, height)
 	defer terminal.Close()
 	_, _ = terminal.WriteString(strings.ReplaceAll(frame, "\n", "\r\n")) // it fails only once closed
@@ -74,10 +97,14 @@ func SVG(frame string, width int, palette Palette) string {
 	for _, paint := range c.paints {
 		fmt.Fprintf(&paths, "<path %s d=\"%s\"/>\n", paint, c.paths[paint])
 	}
+	return c.backgrounds.String() + paths.String() + c.texts.String()
+}
+
+func document(width, height int, palette Palette, body string) string {
 	return fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" `+
 		`font-family="ui-monospace,Menlo,Consolas,'DejaVu Sans Mono',monospace" font-size="13.3">`+"\n"+
-		`<rect width="100%%" height="100%%" rx="8" fill="%s"/>`+"\n"+`<g transform="translate(%d %[4]d)">`+"\n%s%s%s</g></svg>\n",
-		width*cellWidth+2*margin, height*cellHeight+2*margin, palette.Background, margin, &c.backgrounds, &paths, &c.texts)
+		`<rect width="100%%" height="100%%" rx="8" fill="%s"/>`+"\n"+`<g transform="translate(%d %[4]d)">`+"\n%s</g></svg>\n",
+		width*cellWidth+2*margin, height*cellHeight+2*margin, palette.Background, margin, body)
 }
 
 type canvas struct {
