@@ -103,9 +103,16 @@ func (l link) send(ctx context.Context, route api.Operation, target string, body
 	}
 	maps.Copy(request.Header, header)
 	response, err := l.http.Do(request)
+	_, isServer := l.http.Transport.(*serverLink)
+	// A Unix socket is reset only if its other end closes with bytes unread. So that daemon never had the request, and its successor may.
+	reset := errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+	if reset && !isServer && request.GetBody != nil {
+		request.Body, _ = request.GetBody() // never fails for bytes in memory
+		response, err = l.http.Do(request)
+	}
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
-			if _, isServer := l.http.Transport.(*serverLink); isServer { // which has explained it
+			if isServer { // which has explained it
 				return nil, api.ReasonDisconnected.Mark(failure.Err)
 			}
 			return nil, wentAway(failure.Err)

@@ -5,6 +5,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"io"
 	"log"
 	"log/slog"
 	"net"
@@ -120,6 +121,9 @@ type activity struct {
 	last    atomic.Pointer[time.Time]
 }
 
+// maxDrained bounds what is read of a request that has been answered already.
+const maxDrained = 1 << 20
+
 func (a *activity) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	if path := request.URL.Path; path != api.EventsRoute.Path && path != api.StatusRoute.Path {
 		a.active.Add(1)
@@ -127,6 +131,10 @@ func (a *activity) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		defer a.touch()
 	}
 	a.handler.ServeHTTP(w, request)
+	// A client that was still writing when the connection closed would report that, and not the refusal that it was sent.
+	if request.ContentLength > 0 && request.ContentLength <= maxDrained {
+		_, _ = io.Copy(io.Discard, request.Body) // it may have hung up
+	}
 }
 
 func (a *activity) touch() { a.last.Store(new(time.Now())) }
