@@ -102,7 +102,11 @@ func (a *app) client() (c *client.Client, err error) {
 	return a.openClient, err
 }
 
+// localClient refuses a server.
 func (a *app) localClient() (*client.Client, error) {
+	if a.remote() {
+		return nil, a.needsStore()
+	}
 	if err := a.retireOlderDaemon(); err != nil {
 		return nil, err
 	}
