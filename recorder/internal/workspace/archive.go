@@ -41,6 +41,9 @@ func (c *Copy) WriteTar(w io.Writer) error {
 	}
 	archive := tar.NewWriter(w)
 	contents := &hider{keys: c.options.Keys, to: writerFunc(func(p []byte) (int, error) {
+		if len(p) == 0 {
+			return 0, nil
+		}
 		done += int64(len(p))
 		c.meter.say(func() string {
 			return fmt.Sprintf("reading the workspace: %s of %s", size(min(done, total)), size(total))
