@@ -41,12 +41,12 @@ vulncheck:
 test: build
 	@$(MAKE) --no-print-directory -j2 -o build test-firecracker-if-able test-here
 
-# The same, with 20 agents at once and a session of 500 steps.
+# The same, with the slow trials, 20 agents at once and a session of 500 steps.
 test-full:
 	STEPWIND_TEST_FULL=1 $(MAKE) test
 
 # Packages start in the order that they are named.
-SLOWEST := ./vmm/qemu ./vmm/gvisor ./recorder
+SLOWEST := ./vmm/qemu ./vmm/gvisor ./cmd/stepwind ./recorder ./tui ./sdk/python
 test-here: build
 	@store=$$(mktemp -d); $(BIN)/stepwind doctor --store $$store | sed -n 's/^no  *qemu  */QEMU is NOT tested: /p'; rm -rf $$store
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || echo "PostgreSQL is NOT tested: it is not installed, so shared paths run on SQLite alone"

@@ -21,6 +21,7 @@ import (
 	"github.com/stepwind/stepwind/sessions/shared"
 	"github.com/stepwind/stepwind/sessions/shared/sharedtest"
 	"github.com/stepwind/stepwind/vmm/gvisor"
+	"github.com/stepwind/stepwind/vmm/vmmtest"
 )
 
 func sharing(name string) api.NewSession {
@@ -35,7 +36,11 @@ func useDatabase(t *testing.T, store, location string) *shared.DB {
 }
 
 func TestSixteenSessionsLoseNoEdit(t *testing.T) {
-	const editors, edits = 16, 50
+	const editors = 16
+	edits := 10
+	if vmmtest.FullSize() {
+		edits = 50
+	}
 	sharedtest.OnEach(t, func(t *testing.T, location string) {
 		// A team's database serves several stores.
 		recorders := []*recorder.Recorder{recordertest.Open(t, recorder.Options{})}

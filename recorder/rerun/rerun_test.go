@@ -22,6 +22,7 @@ import (
 	"github.com/stepwind/stepwind/sessions/importer"
 	"github.com/stepwind/stepwind/sessions/tree"
 	"github.com/stepwind/stepwind/vmm/gvisor"
+	"github.com/stepwind/stepwind/vmm/vmmtest"
 )
 
 const (
@@ -171,6 +172,7 @@ func TestRealTranscripts(t *testing.T) {
 	if _, err := os.Stat(samples); err != nil {
 		t.Skip("other people's transcripts are not in the repository, and there are none in ../shared/transcripts")
 	}
+	vmmtest.Slow(t)
 	b := newBench(t)
 	for sample, want := range map[string]map[string]string{
 		"claude-code/hoge.jsonl":                        {"myapp/hoge.py": "print(1+1)\n"},

@@ -38,7 +38,10 @@ func TestFindingTheCause(t *testing.T) {
 	require.NoError(t, err)
 
 	blamed := alike(t, d, api.BlameRoute, "a", api.Blame{Path: "f"})
-	require.Equal(t, []jsonview.BlameLine{{Line: 1, Step: new(1), Text: "one"}, {Line: 2, Step: new(3), Text: "2"}}, blamed.Lines)
+	require.Len(t, blamed.Lines, 2)
+	require.Equal(t, []jsonview.BlameLine{
+		{Line: 1, Step: new(1), Text: "one", Program: "bash", PID: blamed.Lines[0].PID}, {Line: 2, Step: new(3), Text: "2", Program: "sed", PID: blamed.Lines[1].PID},
+	}, blamed.Lines)
 	require.Equal(t, "sed -i s/two/2/ f", blamed.Steps[1].Command)
 	history := alike(t, d, api.HistoryRoute, "a@2", api.History{Path: "f"})
 	require.Len(t, history.Steps, 1)

@@ -30,6 +30,14 @@ func Programs(t testing.TB) string {
 // FullSize reports whether STEPWIND_TEST_FULL asks for the sizes that take minutes each.
 func FullSize() bool { return os.Getenv("STEPWIND_TEST_FULL") != "" }
 
+// Slow skips a test unless all are wanted at full size.
+func Slow(t testing.TB) {
+	t.Helper()
+	if !FullSize() {
+		t.Skip("it is slow here, so only `make test-full` runs it")
+	}
+}
+
 var buildPrograms = sync.OnceValues(func() (string, error) {
 	if dir := os.Getenv(helper.DirVariable); dir != "" {
 		return dir, nil

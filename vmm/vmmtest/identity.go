@@ -1,11 +1,25 @@
 package vmmtest
 
 import (
+	"maps"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/stepwind/stepwind/vmm/layer"
 )
+
+// newContents leaves out the files that were sent again as they were. A virtual machine cannot
+// see a write through a name that is gone, so it sends every file that might have had one.
+func newContents(step Step) map[string]string {
+	now := contents(step)
+	maps.DeleteFunc(now, func(path, data string) bool {
+		before := step.Changed[path].Before
+		return before.Kind == layer.File && before.Data == data
+	})
+	return now
+}
 
 // identityTrials are about a file staying the same file: across a restore, and when it loses a name.
 var identityTrials = map[string]func(*testing.T, *Box){
@@ -30,14 +44,10 @@ var identityTrials = map[string]func(*testing.T, *Box){
 	"a write through a name that is gone reaches the other": func(t *testing.T, b *Box) {
 		point := b.Run("mkdir d; exec 5>tmp 6>>other; echo 1 >&5; ln tmp d/final; rm tmp; ln other kept; : >x; mv x other").Point
 		for _, b := range []*Box{b, point.Restore(t)} {
-			written := contents(b.Run("echo 2 >&5; echo a >&6"))
-			// A virtual machine hears of the write under the old name too, and sends the file that has it now.
-			require.Empty(t, written["/workspace/other"])
-			delete(written, "/workspace/other")
-			require.Equal(t, map[string]string{"/workspace/d/final": "1\n2\n", "/workspace/kept": "a\n"}, written)
+			require.Equal(t, map[string]string{"/workspace/d/final": "1\n2\n", "/workspace/kept": "a\n"}, newContents(b.Run("echo 2 >&5; echo a >&6")))
 			b.Run("true")
 			step := b.Run("echo 3 >&5; exec 5>&-; cat d/final")
-			require.Equal(t, []any{"1\n2\n3\n", map[string]string{"/workspace/d/final": "1\n2\n3\n"}}, []any{step.Stdout, contents(step)})
+			require.Equal(t, []any{"1\n2\n3\n", map[string]string{"/workspace/d/final": "1\n2\n3\n"}}, []any{step.Stdout, newContents(step)})
 		}
 	},
 

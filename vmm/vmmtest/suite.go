@@ -2,6 +2,7 @@
 package vmmtest
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -23,7 +24,7 @@ type Suite struct {
 // Run runs every trial. Most start from one snapshot of one booted machine.
 func (s Suite) Run(t *testing.T) {
 	t.Run("contained", s.runContained)
-	t.Run("a large deleted file", s.largeDeletedFile)
+	s.RunTrial(t, "a large deleted file", s.largeDeletedFile)
 	start := s.Boot(t)
 	booted := start.Run("true").Point
 	start.Close()
@@ -32,9 +33,25 @@ func (s Suite) Run(t *testing.T) {
 		trials map[string]func(*testing.T, *Box)
 	}{{"shell", shellTrials}, {"output", outputTrials}, {"interpreters", interpreterTrials}, {"trace", traceTrials}, {"processes", processTrials}, {"restore", restoreTrials}, {"identity", identityTrials}, {"isolation", isolationTrials}} {
 		for _, name := range sortedKeys(group.trials) {
-			t.Run(group.name+"/"+name, func(t *testing.T) { group.trials[name](t, booted.Restore(t)) })
+			s.RunTrial(t, group.name+"/"+name, func(t *testing.T) { group.trials[name](t, booted.Restore(t)) })
 		}
 	}
+}
+
+// slowWhenEmulated are the trials that each take an emulator about half a minute.
+var slowWhenEmulated = []string{
+	"a large deleted file", "trace/random operations match a full walk", "trace/the image's version comes with the first change",
+	"restore/a server and a database carry on", "vm/200 steps leave 200 lines", "vm/more file data than memory",
+}
+
+// RunTrial is t.Run, except that it leaves an emulator's slowest trials to the full tests.
+func (s Suite) RunTrial(t *testing.T, name string, trial func(*testing.T)) {
+	t.Run(name, func(t *testing.T) {
+		if s.Emulated && slices.Contains(slowWhenEmulated, name) {
+			Slow(t)
+		}
+		trial(t)
+	})
 }
 
 // complete fills in the parts of the spec that all of a test's machines share.

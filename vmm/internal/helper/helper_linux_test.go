@@ -13,7 +13,7 @@ func TestAFaultyHelperGetsItsCure(t *testing.T) {
 	t.Setenv(DirVariable, "")
 	t.Setenv("PATH", dir)
 	_, err := Find(Guest)
-	require.ErrorContains(t, err, "nor on PATH: run `make install`")
+	require.ErrorContains(t, err, "nor on PATH: install Stepwind's package again, or run `make install`")
 
 	require.NoError(t, os.WriteFile(filepath.Join(dir, Guest), []byte("#!/bin/sh\n"), 0o755))
 	_, err = Find(Guest)

@@ -19,7 +19,7 @@ func Run(t *testing.T, backend vmm.Backend) {
 	suite := Suite(t, backend)
 	suite.Run(t)
 	for _, trial := range trials {
-		t.Run("vm/"+trial.name, func(t *testing.T) {
+		suite.RunTrial(t, "vm/"+trial.name, func(t *testing.T) {
 			s, w := suite, &watched{Backend: backend}
 			s.Backend = w
 			trial.run(t, s, w)
