@@ -87,7 +87,7 @@ bench-%: build
 
 # One package at a time, so that they do not disturb each other's figures.
 bench: build kvmhost
-	go test -p 1 -timeout 2h -run '^$$' -bench . -skip '^BenchmarkFirecracker$$' ./...
+	go test -p 1 -timeout 3h -run '^$$' -bench . -skip '^BenchmarkFirecracker$$' ./...
 	@if why=$$($(KVMHOST) -check 2>&1); then \
 		go test -timeout 1h -exec '$(KVMHOST) -with $(BIN)/stepwind' -run '^$$' -bench '^BenchmarkFirecracker$$' ./recorder/bench; \
 	else echo "Firecracker is NOT measured: $${why#kvmhost: }"; fi
