@@ -102,9 +102,10 @@ cross:
 pictures: build
 	go test ./tui -count 1 -run '^TestPictures$$' -pictures $(CURDIR)/docs/pictures
 
+# The linter's cache holds the paths of the files that it read, so checkouts cannot share one.
 lint:
 	go vet ./...
-	golangci-lint run ./...
+	GOLANGCI_LINT_CACHE=$(BIN)/tools/lint-cache golangci-lint run ./...
 	ruff check .
 	mypy
 
