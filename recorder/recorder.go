@@ -27,6 +27,7 @@ import (
 	"github.com/stepwind/stepwind/recorder/internal/keyring"
 	"github.com/stepwind/stepwind/recorder/internal/lifetime"
 	"github.com/stepwind/stepwind/recorder/internal/machine"
+	"github.com/stepwind/stepwind/recorder/internal/metrics"
 	"github.com/stepwind/stepwind/recorder/internal/pool"
 	"github.com/stepwind/stepwind/recorder/internal/session"
 	"github.com/stepwind/stepwind/recorder/internal/snapshot"
@@ -92,8 +93,9 @@ func Open(s *store.Store, options Options) (*Recorder, error) {
 	p.Store, p.Work, p.Events, p.Keyring = s, lifetime.New(), &events.Broker{}, keyring.New(s)
 	p.IdleTimeout = cmp.Or(options.IdleTimeout, DefaultIdleTimeout)
 	p.Uploads = &uploads.Dir{Path: storedir.Run(s.Dir(), "uploads")}
-	p.Saver = &snapshot.Saver{Store: s, Work: p.Work, Events: p.Events}
-	p.Pipeline = &step.Pipeline{Store: s, Saver: p.Saver, Keyring: p.Keyring}
+	p.Metrics = metrics.New()
+	p.Saver = &snapshot.Saver{Store: s, Work: p.Work, Events: p.Events, Metrics: p.Metrics}
+	p.Pipeline = &step.Pipeline{Store: s, Saver: p.Saver, Keyring: p.Keyring, Metrics: p.Metrics}
 	p.Breakpoints = breakpoint.NewTable(s, p.Keyring, p.Events)
 	p.Pool = pool.New(machine.NewLauncher(options.Backends, shelf, p.Keyring, p.Saver), p.Saver,
 		cmp.Or(options.MaxMachines, DefaultMaxMachines), cmp.Or(options.MaxPrepared, DefaultMaxPrepared),
@@ -105,6 +107,7 @@ func Open(s *store.Store, options Options) (*Recorder, error) {
 		Store: s, Events: p.Events, Keyring: p.Keyring, Uploads: p.Uploads, Tools: shelf, Saver: p.Saver, Pool: p.Pool,
 		Sessions: r.sessions, Backends: options.Backends, Collecting: semaphore.NewWeighted(1),
 	}
+	p.Metrics.Watch(metrics.Levels{Machines: p.Pool.Live, MaxMachines: p.Pool.Size, PendingSnapshots: p.Saver.Pending, StoreBytes: r.upkeep.StoreBytes})
 	p.Work.Go(func() { r.upkeep.Run(p.Work.Context) })
 	return r, nil
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/importer"
 	"github.com/stepwind/stepwind/sessions/remote"
-	"github.com/stepwind/stepwind/sessions/store"
 )
 
 const remoteHelp = `
@@ -82,11 +81,13 @@ func (a *app) pullCommand() *cobra.Command {
 fetched when that step is restored, which needs --trust.
 
 Pulling again moves a session on that has grown. If yours has steps of its own, it stays as it is,
-and the remote's arrives as NAME.1.` + remoteHelp,
+and the remote's arrives as NAME.1.
+
+With --server, the sessions pass through this machine, and memory comes only with --with-memory.` + remoteHelp,
 		Example: `  stepwind pull s3://team/runs ci-1234
   stepwind pull /mnt/shared/runs fix --with-memory --trust`,
 		Args: takes("REMOTE", "SESSION..."),
-		RunE: with(a.store, func(command *cobra.Command, args []string, s *store.Store) error {
+		RunE: func(command *cobra.Command, args []string) error {
 			if last := args[len(args)-1]; strings.Contains(last, "/") && !strings.Contains(args[0], "/") {
 				return usagef("%s cannot name a session, and pull takes the REMOTE first", last)
 			}
@@ -95,8 +96,7 @@ and the remote's arrives as NAME.1.` + remoteHelp,
 			if err != nil {
 				return err
 			}
-			options.Stop = func(session sessions.Session) error { return a.stopIfLive(command.Context(), session, listener.Notice) }
-			pulled, err := r.Pull(command.Context(), s, args[1:], options)
+			pulled, err := a.pull(command.Context(), r, args[1:], options, listener.Notice)
 			if done(); err != nil {
 				return err
 			}
@@ -108,13 +108,29 @@ and the remote's arrives as NAME.1.` + remoteHelp,
 			}
 			a.sayf("fetched %s", termtext.Bytes(pulled.Bytes))
 			return a.printImported(importer.Report{Sessions: imported})
-		}),
+		},
 	}
 	flags := command.Flags()
 	flags.StringVar(&options.Name, "name", "", "the session's `NAME` here, or a prefix if there are several")
 	flags.BoolVar(&options.WithMemory, "with-memory", false, "fetch every memory snapshot now, for work without the remote")
 	flags.BoolVar(&options.Trust, "trust", false, "trust the sessions' memory snapshots, so that restoring them needs no --trust")
 	return command
+}
+
+func (a *app) pull(ctx context.Context, from *remote.Remote, names []string, options remote.PullOptions, say func(string)) (remote.Pulled, error) {
+	if a.remote() {
+		c, err := a.client()
+		if err != nil {
+			return remote.Pulled{}, err
+		}
+		return c.Pull(ctx, from, names, options, api.Listener{Notice: say})
+	}
+	s, err := a.store()
+	if err != nil {
+		return remote.Pulled{}, err
+	}
+	options.Stop = func(session sessions.Session) error { return a.stopIfLive(ctx, session, say) }
+	return from.Pull(ctx, s, names, options)
 }
 
 func (a *app) stopIfLive(ctx context.Context, session sessions.Session, say func(string)) error {

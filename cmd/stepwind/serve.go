@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -51,6 +52,8 @@ func (a *app) token(from *tokenSource) (string, error) {
 type listenFlags struct {
 	tcp.Options
 	token, readToken tokenSource
+	// metricsURL is announced with the port, if it is set.
+	metricsURL string
 }
 
 func (f *listenFlags) addTo(flags *pflag.FlagSet) {
@@ -83,7 +86,11 @@ func (a *app) listen(ctx context.Context, f listenFlags, path string, handler ht
 		URL           string `json:"url"`
 		TokenFile     string `json:"token_file,omitempty"`
 		ReadTokenFile string `json:"read_token_file,omitempty"`
-	}{listener.URL + path, f.token.file, f.readToken.file}
+		MetricsURL    string `json:"metrics_url,omitempty"`
+	}{listener.URL + path, f.token.file, f.readToken.file, f.metricsURL}
+	if f.metricsURL != "" {
+		tokens += "; metrics are at " + f.metricsURL
+	}
 	if err := a.report(where, "serving on %s; %s", where.URL, tokens); err != nil {
 		return err
 	}
@@ -98,6 +105,7 @@ func (a *app) serveCommand() *cobra.Command {
 	}
 	var sandbox sandboxFlags
 	var withE2B bool
+	var metricsAddress string
 	var settings api.E2B
 	command := &cobra.Command{
 		Use:   "serve",
@@ -125,10 +133,18 @@ Programs on this machine can use the daemon's private socket instead: see ` + "`
 					return err
 				}
 			}
+			if metricsAddress != "" {
+				url, err := tcp.ServeMetrics(command.Context(), metricsAddress, c.MetricsProxy(), nil)
+				if err != nil {
+					return fmt.Errorf("--metrics-listen: %w", err)
+				}
+				flags.metricsURL = url + "/metrics"
+			}
 			return a.listen(command.Context(), flags, "", c.Proxy())
 		}),
 	}
 	command.Flags().StringVar(&flags.Address, "listen", defaultServe, "the `[HOST:]PORT`; with no host it is loopback, and port 0 picks a free one")
+	command.Flags().StringVar(&metricsAddress, "metrics-listen", "", "also serve Prometheus's /metrics and /healthz at this `[HOST:]PORT`, with no token")
 	command.Flags().Var((*sizeFlag)(&flags.MaxRequest), "max-request", "refuse larger requests, uploads included")
 	flags.addTo(command.Flags())
 	flags.readToken.addTo(command.Flags(), "read-token-file", "the read-only token")

@@ -11,6 +11,8 @@ import (
 var (
 	// StatusRoute lists the live machines.
 	StatusRoute = readOnly(Route[None, Status]{http.MethodGet, "/v1/status"})
+	// MetricsRoute answers in Prometheus's text format.
+	MetricsRoute = readOnly(Route[None, Bytes]{http.MethodGet, "/v1/metrics"})
 	// ShutdownRoute stops every machine, losing nothing, and then the daemon.
 	ShutdownRoute = Route[None, None]{http.MethodPost, "/v1/shutdown"}
 	// EventsRoute streams a Message for each event, until the client hangs up.

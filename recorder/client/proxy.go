@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httputil"
+	"net/url"
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/sessions"
@@ -24,6 +25,15 @@ func (c *Client) Proxy() http.Handler {
 		}
 		request.Header.Del("Authorization")
 		request.Header.Del(api.E2BHeader)
+		proxy.ServeHTTP(w, request)
+	})
+}
+
+// MetricsProxy answers any request with the daemon's metrics.
+func (c *Client) MetricsProxy() http.Handler {
+	proxy := c.Proxy()
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		request.URL = &url.URL{Path: api.MetricsRoute.Path}
 		proxy.ServeHTTP(w, request)
 	})
 }

@@ -24,9 +24,11 @@ import (
 
 const (
 	// linger is how long the daemon stays with no machine and no request.
-	linger    = 30 * time.Second
-	idleCheck = time.Second
-	lockRetry = 20 * time.Millisecond
+	linger = 30 * time.Second
+	// scrapeLinger is how long it stays after a scrape, so that its counters last until the next one.
+	scrapeLinger = 5 * time.Minute
+	idleCheck    = time.Second
+	lockRetry    = 20 * time.Millisecond
 	// replyGrace lets the last replies reach their clients.
 	replyGrace = 2 * time.Second
 )
@@ -116,16 +118,18 @@ func waitUntilIdle(ctx context.Context, r *recorder.Recorder, activity *activity
 
 // activity tracks the requests that keep the daemon alive. Watching it does not.
 type activity struct {
-	handler http.Handler
-	active  atomic.Int64
-	last    atomic.Pointer[time.Time]
+	handler       http.Handler
+	active        atomic.Int64
+	last, scraped atomic.Pointer[time.Time]
 }
 
 // maxDrained bounds what is read of a request that has been answered already.
 const maxDrained = 1 << 20
 
 func (a *activity) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	if path := request.URL.Path; path != api.EventsRoute.Path && path != api.StatusRoute.Path {
+	if path := request.URL.Path; path == api.MetricsRoute.Path {
+		a.scraped.Store(new(time.Now()))
+	} else if path != api.EventsRoute.Path && path != api.StatusRoute.Path {
 		a.active.Add(1)
 		defer a.active.Add(-1)
 		defer a.touch()
@@ -139,4 +143,7 @@ func (a *activity) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 
 func (a *activity) touch() { a.last.Store(new(time.Now())) }
 
-func (a *activity) idle() bool { return a.active.Load() == 0 && time.Since(*a.last.Load()) > linger }
+func (a *activity) idle() bool {
+	scraped := a.scraped.Load()
+	return a.active.Load() == 0 && time.Since(*a.last.Load()) > linger && (scraped == nil || time.Since(*scraped) > scrapeLinger)
+}

@@ -46,7 +46,8 @@ func TestAReadOnlyTokenReachesOnlyTheRoutesThatLook(t *testing.T) {
 		"GET /v1/refs/{ref}", "GET /v1/refs/{ref}/file", "GET /v1/refs/{ref}/dir", "GET /v1/refs/{ref}/export",
 		"GET /v1/refs/{ref}/diff", "GET /v1/refs/{ref}/report", "GET /v1/refs/{ref}/state",
 		"GET /v1/sessions/{session}/steps", "GET /v1/refs/{ref}/summary", "GET /v1/refs/{ref}/output",
-		"GET /v1/refs/{ref}/blame", "GET /v1/refs/{ref}/history", "GET /v1/refs/{ref}/patch",
+		"GET /v1/refs/{ref}/blame", "GET /v1/refs/{ref}/history", "GET /v1/refs/{ref}/patch", "GET /v1/metrics",
+		"GET /v1/spaces", "GET /v1/spaces/{space}/files", "GET /v1/spaces/{space}/file", "GET /v1/spaces/{space}/log",
 	}, open)
 	stop()
 	require.NoError(t, <-ended)

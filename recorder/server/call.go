@@ -19,16 +19,19 @@ const maxBody = 64 << 20
 
 // decode reads the variable in a request's path, and its query or its JSON.
 func decode(operation api.Operation, w http.ResponseWriter, request *http.Request) (call api.Call, err error) {
-	body := reflect.New(operation.Request)
+	body, limit := reflect.New(operation.Request), int64(maxBody)
+	if operation == api.SpacePutRoute.Operation() { // a full space, in base64
+		limit *= 2
+	}
 	if operation.Method == http.MethodGet {
 		err = query.Decode(request.URL.RawQuery, body.Interface())
 	} else {
-		decoder := json.NewDecoder(http.MaxBytesReader(w, request.Body, maxBody))
+		decoder := json.NewDecoder(http.MaxBytesReader(w, request.Body, limit))
 		decoder.DisallowUnknownFields()
 		err = decoder.Decode(body.Interface())
 	}
 	if errors.As(err, new(*http.MaxBytesError)) {
-		return call, sessions.Errorf(sessions.ErrInvalid, "the request's JSON is over the limit of %d MiB: send large files as uploads", maxBody>>20)
+		return call, sessions.Errorf(sessions.ErrInvalid, "the request's JSON is over the limit of %d MiB: send large files as uploads", limit>>20)
 	} else if err != nil && strings.HasPrefix(err.Error(), "json: unknown field") { // that error has no type
 		return call, sessions.Errorf(sessions.ErrInvalid, "read the request: %w; if Stepwind was upgraded, run `stepwind daemon stop`", err)
 	} else if err != nil && !errors.Is(err, io.EOF) {
@@ -62,6 +65,13 @@ func (s *Server) handle(operation api.Operation, perform func(context.Context, a
 			call.Listener = listener
 			return perform(api.WithPeer(ctx, api.Peer{Connection: request.Context(), Listener: call.Listener}), call)
 		}
+		stream := func(send func(...api.Message)) {
+			result, err := run(listenerOf(send))
+			if err != nil {
+				s.countFailure(err)
+			}
+			send(lastMessage(result, err))
+		}
 		switch {
 		case request.Header.Get("Accept") != api.StreamType:
 			result, err := run(api.Listener{})
@@ -73,10 +83,10 @@ func (s *Server) handle(operation api.Operation, perform func(context.Context, a
 		case operation.Method == http.MethodGet: // a read holds up no session, so it can go at its client's pace
 			lines := newLineWriter(w, cancel)
 			lines.write()
-			lines.write(lastMessage(run(listenerOf(lines.write))))
+			stream(lines.write)
 		default:
 			out := newOutbox(w)
-			go func() { out.post(lastMessage(run(listenerOf(out.post)))) }()
+			go stream(out.post)
 			out.deliver()
 		}
 		return nil

@@ -16,7 +16,7 @@ var update = flag.Bool("update", false, "rewrite docs/openapi.json")
 
 func TestOpenAPI(t *testing.T) {
 	const path = "../../docs/openapi.json"
-	source, err := openapi.ReadSource("../api", "../../sessions", "../../sessions/jsonview")
+	source, err := openapi.ReadSource("../api", "../../sessions", "../../sessions/jsonview", "../../sessions/shared", "../../sessions/transfer")
 	require.NoError(t, err)
 	routes := New(nil, nil).routes
 	var served []string

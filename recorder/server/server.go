@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
 	"github.com/stepwind/stepwind/recorder"
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/service"
@@ -29,6 +31,7 @@ type Server struct {
 func New(r *recorder.Recorder, shutdown func()) *Server {
 	s := &Server{recorder: r, mux: http.NewServeMux()}
 	s.mux.HandleFunc("/", func(w http.ResponseWriter, request *http.Request) {
+		s.countFailure(api.ReasonNoRoute)
 		writeError(w, api.ReasonNoRoute.Mark(sessions.Errorf(sessions.ErrNotFound,
 			"this recorder has no route %s %s; if Stepwind was upgraded, run `stepwind daemon stop`", request.Method, request.URL.Path)))
 	})
@@ -41,6 +44,7 @@ func New(r *recorder.Recorder, shutdown func()) *Server {
 		shutdown()
 		return json.Marshal(api.None{})
 	})
+	s.register(api.MetricsRoute.Operation(), s.serveMetrics)
 	s.register(api.EventsRoute.Operation(), s.serveEvents)
 	s.register(api.AttachRoute.Operation(), s.serveAttach)
 	s.register(api.TerminalRoute.Operation(), s.serveTerminal)
@@ -67,9 +71,15 @@ func (s *Server) register(operation api.Operation, serve func(http.ResponseWrite
 	s.routes = append(s.routes, operation)
 	s.mux.HandleFunc(operation.Method+" "+operation.Path, func(w http.ResponseWriter, request *http.Request) {
 		if err := serve(w, request); err != nil {
+			s.countFailure(err)
 			writeError(w, err)
 		}
 	})
+}
+
+func (s *Server) serveMetrics(w http.ResponseWriter, request *http.Request) error {
+	promhttp.HandlerFor(s.recorder.Metrics(), promhttp.HandlerOpts{}).ServeHTTP(w, request)
+	return nil
 }
 
 func (s *Server) serveEvents(w http.ResponseWriter, request *http.Request) error {
@@ -91,4 +101,10 @@ func (s *Server) serveAttach(w http.ResponseWriter, request *http.Request) error
 func writeError(w http.ResponseWriter, err error) {
 	failure, status := api.NewError(err)
 	failure.Write(w, status)
+}
+
+func (s *Server) countFailure(err error) {
+	if s.recorder != nil { // a server that only describes or checks requests has none
+		s.recorder.CountFailure(err)
+	}
 }

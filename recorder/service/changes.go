@@ -66,6 +66,7 @@ func init() {
 	})
 
 	define(api.ImportRoute, importBundle)
+	define(api.PullRoute, pull)
 	define(api.DeleteUploadRoute, func(c call, _ api.None) (api.None, error) { return api.None{}, c.recorder.DeleteUpload(c.target) })
 	define(api.GCRoute, func(c call, in api.GC) (api.Collected, error) { return c.recorder.GC(c.ctx, in, c.listener) })
 	define(api.BudgetRoute, func(c call, in api.Budget) (api.None, error) { return api.None{}, c.recorder.SetBudget(in) })
@@ -104,6 +105,18 @@ func importBundle(c call, in api.Import) (api.Imported, error) {
 		imported.Sessions = append(imported.Sessions, api.ImportedSession{Session: jsonview.NewSession(one.Session), Existed: one.Existed, StepsAdded: one.Added})
 	}
 	return imported, err
+}
+
+func pull(c call, in api.Pull) (reply []api.PulledSession, err error) {
+	pulled, err := c.recorder.Pull(c.ctx, in, c.listener)
+	for _, one := range pulled {
+		view := api.PulledSession{ImportedSession: api.ImportedSession{Session: jsonview.NewSession(one.Session), Existed: one.Existed, StepsAdded: one.Added}}
+		if one.Wanted != "" {
+			view.Wanted, view.Apart = one.Wanted, one.Apart
+		}
+		reply = append(reply, view)
+	}
+	return reply, err
 }
 
 func sessionView(session sessions.Session, err error) (jsonview.Session, error) {

@@ -58,7 +58,7 @@ func define[Request, Reply any](route api.Route[Request, Reply], run func(call, 
 	definitions[route.Operation()] = &definition{run: func(c call, request any) (any, error) { return run(c, request.(Request)) }}
 }
 
-// defineRead is define for an operation that only reads the store.
+// defineRead is define for an operation that needs only the store, and changes no session.
 func defineRead[Request, Reply any](route api.Route[Request, Reply], run func(call, Request) (Reply, error)) {
 	define(route, run)
 	definitions[route.Operation()].storeOnly = true

@@ -32,6 +32,8 @@ type Pulled struct {
 	Added int
 	// Apart says why it arrived beside the session named Wanted.
 	Apart string
+	// Place is how the remote knows it.
+	Place Place
 }
 
 // Pull stores all the parts or none, and leaves their memory where it is. Unlike Import it
@@ -54,7 +56,12 @@ func Pull(ctx context.Context, into *store.Store, parts []Incoming, data Distant
 	if err != nil {
 		return nil, err
 	}
-	err = p.contents.store(ctx, into, Source{Data: data}, p.stopMachines, func(tx *store.Tx) (err error) {
+	return p.commit(ctx, Source{Data: data})
+}
+
+// commit stores the steps, and then makes or moves each part's session.
+func (p *puller) commit(ctx context.Context, source Source) (pulled []Pulled, err error) {
+	err = p.contents.store(ctx, p.into, source, p.stopMachines, func(tx *store.Tx) (err error) {
 		p.tx, pulled = tx, make([]Pulled, len(p.parts))
 		if p.local, err = tx.Sessions(); err != nil {
 			return err
@@ -63,6 +70,7 @@ func Pull(ctx context.Context, into *store.Store, parts []Incoming, data Distant
 			if pulled[i], err = p.follow(listed, p.parts[i].Part); err != nil || ctx.Err() != nil {
 				return errors.Join(err, ctx.Err())
 			}
+			pulled[i].Place = Place{ID: listed.ID, Name: listed.Name, Parent: p.parts[i].Parent, Fork: p.parts[i].Fork}
 			p.ids[listed.Name] = pulled[i].ID
 			p.local = append(slices.DeleteFunc(p.local, func(s sessions.Session) bool { return s.ID == pulled[i].ID }), pulled[i].Session)
 		}

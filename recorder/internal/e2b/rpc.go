@@ -37,7 +37,9 @@ func rpcError(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	if err = cmp.Or(context.Cause(ctx), err); errors.Is(err, context.DeadlineExceeded) {
+	err = cmp.Or(context.Cause(ctx), err)
+	countFailure(ctx, err)
+	if errors.Is(err, context.DeadlineExceeded) {
 		return connect.NewError(connect.CodeDeadlineExceeded, err)
 	}
 	return connect.NewError(cmp.Or(rpcCodes[failureOf(err).Code], connect.CodeInternal), err)

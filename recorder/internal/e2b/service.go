@@ -83,6 +83,7 @@ func (s *Service) Serve(ctx context.Context, settings api.E2B, ready func(id str
 }
 
 func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	r = r.WithContext(context.WithValue(r.Context(), metricsKey{}, s.Metrics))
 	err := s.Work.Do(r.Context(), func(ctx context.Context) error {
 		v, ok := s.servers.Load(r.Header.Get(api.E2BHeader))
 		if !ok {
@@ -92,6 +93,7 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return v.(*server).route(w, r.WithContext(ctx))
 	})
 	if err != nil {
+		countFailure(r.Context(), err)
 		writeError(w, err)
 	}
 }
@@ -244,6 +246,7 @@ func reply(w http.ResponseWriter, status int, value any) error {
 func handle(mux *http.ServeMux, pattern string, serve func(http.ResponseWriter, *http.Request) error) {
 	mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		if err := serve(w, r); err != nil {
+			countFailure(r.Context(), err)
 			writeError(w, err)
 		}
 	})

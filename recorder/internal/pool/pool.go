@@ -5,6 +5,7 @@ package pool
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/machine"
@@ -33,11 +34,15 @@ func (p *Pool) Start(ctx context.Context, config sessions.Config, from sessions.
 	if config, err = machine.Complete(config); err != nil {
 		return nil, err
 	}
+	began, waited := time.Now(), time.Duration(0)
 	if from.Snapshot != nil {
 		m = p.prepared.resume(ctx, machineKey(config, from))
 	}
 	if m == nil {
-		admit := func() (func(), error) { return p.admit(ctx, p.makeWay, listener) }
+		admit := func() (func(), error) {
+			defer func(since time.Time) { waited = time.Since(since) }(time.Now())
+			return p.admit(ctx, p.makeWay, listener)
+		}
 		if m, err = p.Launch(ctx, machine.Plan{Config: config, From: from, Admit: admit}, listener); err != nil {
 			return nil, err
 		}
@@ -48,6 +53,7 @@ func (p *Pool) Start(ctx context.Context, config sessions.Config, from sessions.
 			return nil, errors.Join(err, m.Close())
 		}
 	}
+	p.saver.Metrics.Started(from.Snapshot != nil, time.Since(began), waited)
 	return m, nil
 }
 

@@ -41,6 +41,9 @@ func newSlots(size int) *slots {
 // Full reports whether another machine could start only by displacing one.
 func (s *slots) Full() bool { return len(s.taken) == cap(s.taken) }
 
+// Live counts the machines, with forks and prepared ones.
+func (s *slots) Live() int { return len(s.taken) }
+
 // Size is how many machines may be live at once.
 func (s *slots) Size() int { return cap(s.taken) }
 

@@ -1,5 +1,6 @@
 // Package query carries a GET route's request in a URL. A request is a flat
 // struct of strings, numbers, booleans and string lists, named as in its JSON.
+// A number whose zero must be sent is a pointer.
 package query
 
 import (
@@ -26,7 +27,7 @@ func Encode(request any) string {
 		if list, ok := field.Interface().([]string); ok {
 			values[name] = list
 		} else if !field.IsZero() {
-			values.Set(name, fmt.Sprint(field))
+			values.Set(name, fmt.Sprint(reflect.Indirect(field)))
 		}
 	}
 	return values.Encode()

@@ -16,6 +16,7 @@ import (
 	"github.com/stepwind/stepwind/recorder/internal/keyring"
 	"github.com/stepwind/stepwind/recorder/internal/lifetime"
 	"github.com/stepwind/stepwind/recorder/internal/machine"
+	"github.com/stepwind/stepwind/recorder/internal/metrics"
 	"github.com/stepwind/stepwind/recorder/internal/pool"
 	"github.com/stepwind/stepwind/recorder/internal/snapshot"
 	"github.com/stepwind/stepwind/recorder/internal/step"
@@ -36,6 +37,7 @@ type Parts struct {
 	Pool        *pool.Pool
 	Pipeline    *step.Pipeline
 	Breakpoints *breakpoint.Table
+	Metrics     *metrics.Set
 	// IdleTimeout is how long a machine runs unused before it is stopped.
 	IdleTimeout time.Duration
 }

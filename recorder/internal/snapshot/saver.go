@@ -11,15 +11,17 @@ import (
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/events"
 	"github.com/stepwind/stepwind/recorder/internal/lifetime"
+	"github.com/stepwind/stepwind/recorder/internal/metrics"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/store"
 )
 
 // Saver knows which steps' snapshots are on their way to the store. It is safe for concurrent use.
 type Saver struct {
-	Store  *store.Store
-	Work   *lifetime.Group
-	Events *events.Broker
+	Store   *store.Store
+	Work    *lifetime.Group
+	Events  *events.Broker
+	Metrics *metrics.Set
 	// pending maps a step's ID to a channel that is closed when its snapshot is stored or lost.
 	pending sync.Map
 }
@@ -32,6 +34,14 @@ func (s *Saver) Settle(stepID string) {
 	if waiting, ok := s.pending.LoadAndDelete(stepID); ok {
 		close(waiting.(chan struct{}))
 	}
+}
+
+// Pending counts the steps whose snapshots are coming.
+func (s *Saver) Pending() (count int) {
+	for range s.pending.Range {
+		count++
+	}
+	return count
 }
 
 // Settled returns a step once its snapshot is no longer pending.
@@ -79,6 +89,7 @@ func (s *Saver) drop(stepID, why string) error {
 // noteLost keeps trying, since what lost the snapshot may have been a full
 // disk. Meanwhile the step is listed as pending, and has no snapshot either way.
 func (s *Saver) noteLost(stepID, why string) {
+	s.Metrics.Failed(metrics.Recorder, "snapshot_lost")
 	err := s.drop(stepID, why)
 	if err == nil {
 		return

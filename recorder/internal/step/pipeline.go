@@ -15,6 +15,7 @@ import (
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/keyring"
 	"github.com/stepwind/stepwind/recorder/internal/machine"
+	"github.com/stepwind/stepwind/recorder/internal/metrics"
 	"github.com/stepwind/stepwind/recorder/internal/snapshot"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/jsonview"
@@ -65,6 +66,7 @@ type Pipeline struct {
 	Store    *store.Store
 	Saver    *snapshot.Saver
 	Keyring  *keyring.Keyring
+	Metrics  *metrics.Set
 	database sharedDatabase
 }
 
@@ -119,12 +121,13 @@ func (a *Attempt) Append(tx *store.Tx, step store.NewStep) (sessions.Step, error
 // caller can answer before it calls save, which takes the snapshot and must come before
 // any other use of the machine. A machine that failed, or whose step could not be stored, is closed instead.
 func (a *Attempt) Commit(ctx context.Context, place Placement) (step sessions.Step, save func(), err error) {
-	p := a.pipeline
+	p, began := a.pipeline, time.Now()
 	batch := p.Store.Batch()
 	defer batch.Close()
 	c, err := a.runAndCapture(ctx, batch)
 	failed := errors.As(err, new(machineFailure)) && a.Kind != sessions.KindStart
 	if failed {
+		p.Metrics.Failed(metrics.Recorder, "machine_failed")
 		var allowGC func()
 		cause := err
 		if allowGC, err = p.Store.Hold(); err == nil { // until the step has taken over the machine's last snapshot
@@ -161,6 +164,9 @@ func (a *Attempt) Commit(ctx context.Context, place Placement) (step sessions.St
 		save = func() { a.Machine.Snapshots.SaveStep(step, c.Open) }
 	case a.FollowsSnapshot:
 		p.Saver.Follow(step)
+	}
+	if a.Kind != sessions.KindStart {
+		p.Metrics.Stepped(time.Since(began), a.Duration)
 	}
 	a.tell()
 	return step, save, err

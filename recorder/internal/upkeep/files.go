@@ -112,6 +112,9 @@ func (k *Keeper) removeImage(ctx context.Context, id string) error {
 // storeSize has the total, and two parts of it. Copies are the files cached for machines, which any collection frees.
 type storeSize struct{ total, packs, copies int64 }
 
+// StoreBytes measures the store as its budget does.
+func (k *Keeper) StoreBytes() int64 { return k.size().total }
+
 // size leaves out what lasts only as long as a machine, and takes each image at its word.
 func (k *Keeper) size() (size storeSize) {
 	entries, _ := os.ReadDir(k.Store.Dir()) // what cannot be read counts as nothing

@@ -2,6 +2,7 @@
 package tcp
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -72,15 +73,9 @@ func Listen(options Options) (*Listener, error) {
 	} else if options.ReadToken == options.Token {
 		return nil, errors.New("the read-only token is the same as the full one")
 	}
-	if !strings.Contains(options.Address, ":") {
-		options.Address = ":" + options.Address
-	}
-	host, port, err := net.SplitHostPort(options.Address)
+	host, port, err := splitAddress(options.Address)
 	if err != nil {
-		return nil, fmt.Errorf("give the address as PORT or HOST:PORT: %w", err)
-	}
-	if host == "" {
-		host = "127.0.0.1"
+		return nil, err
 	}
 	l := &Listener{guard: guard{companion: options.Companion, token: options.Token, readToken: options.ReadToken, maxRequest: options.MaxRequest, names: append([]string{"localhost", host}, options.HostNames...)}}
 	var secure *tls.Config
@@ -106,6 +101,16 @@ func Listen(options Options) (*Listener, error) {
 		l.URL, l.Exposed = "http://"+bound.String(), !bound.IP.IsLoopback()
 	}
 	return l, nil
+}
+
+func splitAddress(address string) (host, port string, err error) {
+	if !strings.Contains(address, ":") {
+		address = ":" + address
+	}
+	if host, port, err = net.SplitHostPort(address); err != nil {
+		return "", "", fmt.Errorf("give the address as PORT or HOST:PORT: %w", err)
+	}
+	return cmp.Or(host, "127.0.0.1"), port, nil
 }
 
 // Serve answers requests until the context ends.

@@ -57,6 +57,8 @@ func (s schemas) content(mediaType string, example any) object {
 func (s schemas) operation(route api.Operation, declared Declaration) object {
 	replies := s.content(api.StreamType, api.Message{})
 	switch {
+	case route.Path == api.MetricsRoute.Path:
+		replies = object{"text/plain": object{}}
 	case route.Reply == rawBytes:
 		replies = binary
 	case route.Request == rawBytes:
