@@ -49,6 +49,8 @@ type Details struct {
 	Source *Source `cbor:"Source,omitzero"`
 	// Sandbox is set if the session, or one that it branched from, was started through E2B's API.
 	Sandbox *Sandbox `cbor:"Sandbox,omitzero"`
+	// Loss says what went with a fleet's recorder, until the session's client has been told.
+	Loss string `cbor:"Loss,omitzero"`
 }
 
 // Source says where a session's workspace was copied from.

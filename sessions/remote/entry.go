@@ -21,7 +21,8 @@ import (
 const (
 	entryDir = "sessions/"
 	// first stands for the entry before a name's first.
-	first = "start"
+	first       = "start"
+	claimSuffix = ".claim"
 
 	maxEntry = 4 << 20
 	// maxPushes bounds the entries of one name, and maxTips those that no other replaces.
@@ -39,6 +40,9 @@ type entry struct {
 	Memory []string `cbor:"Memory,omitzero"`
 	// Summary spares a listing the catalog.
 	Summary summary `cbor:"Summary"`
+	// Only a live entry has an Owner, and a Sealed part.
+	Owner  string `cbor:"Owner,omitzero"`
+	Sealed []byte `cbor:"Sealed,omitzero"`
 
 	key  string
 	size int
@@ -73,7 +77,19 @@ func idOf(data []byte) string { return object.Sum(data).String()[:32] }
 
 func (e *entry) id() string { return e.key[len(e.key)-32:] }
 
+// linkOf returns the IDs in an entry's key. For any other key, id is empty.
+func linkOf(key string) (previous, id string) {
+	_, link, _ := strings.Cut(key, "@")
+	if previous, id, _ = strings.Cut(link, "-"); len(id) != 32 {
+		return "", ""
+	}
+	return previous, id
+}
+
 func (e *entry) keyFor(encoded []byte) string {
+	if e.Replaces == liveSuffix {
+		return liveKey(e.Name)
+	}
 	return prefixOf(e.Name) + e.Replaces + "-" + idOf(encoded)
 }
 
@@ -100,10 +116,15 @@ func sizeOK(data []byte) error {
 	return nil
 }
 
+// deleted is the error for an entry that a prune has taken since it was listed.
+type deleted struct{ error }
+
+func (d deleted) Unwrap() error { return d.error }
+
 func (r *Remote) readEntry(ctx context.Context, key string) (*entry, error) {
 	data, err := r.files.Read(ctx, key, 0, maxEntry+1)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, damagedf("%s has been deleted", key)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && string(data) == removedMark {
+		return nil, deleted{damagedf("%s has been deleted", key)}
 	} else if err != nil {
 		return nil, err
 	}
@@ -122,8 +143,11 @@ func (r *Remote) tipKeys(ctx context.Context, prefix, after string) iter.Seq2[[]
 		var keys []string
 		replaced := map[string]bool{}
 		flush := func() bool {
-			tips := slices.DeleteFunc(keys, func(key string) bool { return replaced[key[len(key)-32:]] })
+			tips := slices.DeleteFunc(keys, func(key string) bool { return !isLive(key) && replaced[key[len(key)-32:]] })
 			keys, replaced = nil, map[string]bool{}
+			if live := slices.IndexFunc(tips, isLive); live >= 0 {
+				tips = tips[live : live+1]
+			}
 			if len(tips) > maxTips {
 				return yield(nil, damagedf("%s* has more than %d rival entries", name, maxTips))
 			}
@@ -137,9 +161,9 @@ func (r *Remote) tipKeys(ctx context.Context, prefix, after string) iter.Seq2[[]
 				yield(nil, err)
 				return
 			}
-			owner, link, _ := strings.Cut(file.Key, "@")
-			previous, id, _ := strings.Cut(link, "-")
-			if len(id) != 32 {
+			owner, _, _ := strings.Cut(file.Key, "@")
+			previous, id := linkOf(file.Key)
+			if id == "" && !isLive(file.Key) {
 				continue // a claim, or none of ours
 			}
 			if owner != name && !flush() {
@@ -156,8 +180,11 @@ func (r *Remote) tips(ctx context.Context, name string) (tips []*entry, err erro
 	for keys, err := range r.tipKeys(ctx, prefixOf(name), "") {
 		for i := 0; err == nil && i < len(keys); i++ {
 			var e *entry
-			e, err = r.readEntry(ctx, keys[i])
-			tips = append(tips, e)
+			if e, err = r.readEntry(ctx, keys[i]); errors.As(err, new(deleted)) {
+				err = nil
+			} else {
+				tips = append(tips, e)
+			}
 		}
 		if err != nil {
 			return nil, err
@@ -177,10 +204,12 @@ func (r *Remote) publish(ctx context.Context, e *entry) (won bool, err error) {
 		return false, err
 	}
 	e.key = e.keyFor(encoded)
-	claim := prefixOf(e.Name) + e.Replaces + ".claim"
+	claim := prefixOf(e.Name) + e.Replaces + claimSuffix
 	if err := r.files.Create(ctx, claim, encoded); errors.Is(err, fs.ErrExist) {
 		theirs, err := r.files.Read(ctx, claim, 0, maxEntry+1)
-		if err != nil {
+		if errors.Is(err, fs.ErrNotExist) { // the name is being pruned
+			return false, nil
+		} else if err != nil {
 			return false, err
 		}
 		if winner, err := parseEntry(theirs); err == nil && winner.Name == e.Name && winner.Replaces == e.Replaces && winner.key != e.key {

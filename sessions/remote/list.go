@@ -97,7 +97,9 @@ func (l *lister) page(ctx context.Context, names [][]string) error {
 	err := inParallel(ctx, names, func(ctx context.Context, i int, keys []string) error {
 		for _, key := range keys {
 			e, err := l.readEntry(ctx, key)
-			if errors.Is(err, object.ErrDamaged) {
+			if errors.As(err, new(deleted)) {
+				continue
+			} else if errors.Is(err, object.ErrDamaged) {
 				damage[i] = err
 			} else if err != nil {
 				return err

@@ -10,8 +10,8 @@ import (
 	"github.com/stepwind/stepwind/sessions/transfer"
 )
 
-// fetchAll fetches the snapshots that a pull left on their remotes, of those steps that have one. It returns the bytes fetched.
-func fetchAll(ctx context.Context, into *store.Store, steps []sessions.Step, listener Listener) (bytes int64, err error) {
+// fetchAll fetches the snapshots that a pull left on their remotes, of those steps of a session that have one. It returns the bytes fetched.
+func fetchAll(ctx context.Context, into *store.Store, name string, steps []sessions.Step, listener Listener) (bytes int64, err error) {
 	type origin struct{ remote, entry string }
 	waiting := map[origin]map[string]*store.RemoteSnapshot{}
 	for _, step := range steps {
@@ -32,7 +32,7 @@ func fetchAll(ctx context.Context, into *store.Store, steps []sessions.Step, lis
 		r, err := Open(from.remote, listener)
 		if err == nil {
 			progress := r.newMeter("fetched")
-			err = r.fetchMemory(ctx, into, from.entry, snapshots, progress)
+			err = r.fetchMemory(ctx, into, name, from.entry, snapshots, progress)
 			bytes += progress.bytes
 		}
 		if err != nil {
@@ -42,16 +42,26 @@ func fetchAll(ctx context.Context, into *store.Store, steps []sessions.Step, lis
 	return bytes, nil
 }
 
-func (r *Remote) fetchMemory(ctx context.Context, into *store.Store, key string, snapshots map[string]*store.RemoteSnapshot, progress *meter) (err error) {
+func (r *Remote) fetchMemory(ctx context.Context, into *store.Store, name, key string, snapshots map[string]*store.RemoteSnapshot, progress *meter) (err error) {
 	if err := r.checkFormat(ctx); err != nil {
 		return err
 	}
+	// The step may have come with a session that has been pruned since, and live on in this one.
+	var packs []string
 	e, err := r.readEntry(ctx, key)
+	if err == nil {
+		packs = e.Memory
+	} else if errors.As(err, new(deleted)) {
+		tips, _ := r.tips(ctx, name) // without any, the first error stands
+		for _, tip := range tips {
+			packs, err = append(packs, tip.Memory...), nil
+		}
+	}
 	if err != nil {
 		return err
 	}
 	_, shelf := r.shelves(into)
-	memory, err := shelf.source(ctx, "memory "+key, e.Memory, progress)
+	memory, err := shelf.source(ctx, "memory "+key, packs, progress)
 	if err != nil {
 		return err
 	}
@@ -74,6 +84,6 @@ func FetchMemory(ctx context.Context, into *store.Store, at sessions.Position, t
 	if listener.Notice != nil {
 		listener.Notice(fmt.Sprintf("fetching the memory of %s from %s", at, waiting.Remote))
 	}
-	_, err = fetchAll(ctx, into, []sessions.Step{at.Step}, listener)
+	_, err = fetchAll(ctx, into, at.Session.Name, []sessions.Step{at.Step}, listener)
 	return err
 }

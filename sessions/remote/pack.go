@@ -21,6 +21,11 @@ import (
 	"github.com/stepwind/stepwind/sessions/store"
 )
 
+const (
+	dataDir   = "packs/data/"
+	memoryDir = "packs/memory/"
+)
+
 // A pack is an index followed by records. The index has a row for each: its ID and its length.
 const (
 	rowSize = len(object.ID{}) + 4
@@ -42,7 +47,7 @@ type shelf struct {
 
 func (r *Remote) shelves(s *store.Store) (data, memory shelf) {
 	cache := filepath.Join(s.Dir(), "cache", "remote")
-	return shelf{r, "packs/data/", s, s.Lacks, cache}, shelf{r, "packs/memory/", s.Memory(), s.LacksMemory, cache}
+	return shelf{r, dataDir, s, s.Lacks, cache}, shelf{r, memoryDir, s.Memory(), s.LacksMemory, cache}
 }
 
 // A pack is named by its index's hash and its number of rows.

@@ -40,7 +40,7 @@ func (r *Remote) Pull(ctx context.Context, into *store.Store, names []string, op
 		if err != nil {
 			return pulled, err
 		}
-		fetched, err := fetchAll(ctx, into, steps, r.listener)
+		fetched, err := fetchAll(ctx, into, session.Name, steps, r.listener)
 		if pulled.Bytes += fetched; err != nil {
 			return pulled, fmt.Errorf("%s has arrived, but not its memory: %w", session.Name, err)
 		}

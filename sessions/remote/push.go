@@ -151,6 +151,10 @@ func (p *pusher) plan(ctx context.Context, u *update) error {
 	if len(tips) == 0 {
 		return u.Seal(u.catalog)
 	}
+	if isLive(tips[0].key) {
+		u.refused = sessions.Errorf(sessions.ErrConflict, "%s is a fleet's session there, which only its recorder may change: push yours under another name with --name", u.Name)
+		return nil
+	}
 	theirs, err := p.data.source(ctx, "push "+u.Name, dataOf(tips), p.newMeter("fetched"))
 	if err != nil {
 		return err
@@ -193,11 +197,15 @@ func (p *pusher) send(ctx context.Context, updates []*update) error {
 		maps.Copy(catalogs, u.catalog)
 		relatedData, relatedMemory = append(relatedData, u.previous.Data...), append(relatedMemory, u.previous.Memory...)
 	}
-	data, err := p.data.takeStock(ctx, append(sortedIDs(catalogs), p.export.Data...), relatedData)
+	condemned, err := p.readLists(ctx, condemnedDir)
 	if err != nil {
 		return err
 	}
-	memory, err := p.memory.takeStock(ctx, p.export.Memory, relatedMemory)
+	data, err := p.data.takeStock(ctx, append(sortedIDs(catalogs), p.export.Data...), relatedData, condemned)
+	if err != nil {
+		return err
+	}
+	memory, err := p.memory.takeStock(ctx, p.export.Memory, relatedMemory, condemned)
 	if err != nil {
 		return err
 	}
@@ -210,16 +218,40 @@ func (p *pusher) send(ctx context.Context, updates []*update) error {
 	}
 
 	dataPacks, memoryPacks := data.packsFor(p.export.Data, nil), memory.packsFor(p.export.Memory, nil)
-	return inParallel(ctx, updates, func(ctx context.Context, _ int, u *update) error {
+	var entries []*entry
+	var changed []*update
+	var packs, previous []string
+	for _, u := range updates {
 		if reflect.DeepEqual(u.Part, u.previous.Part) && data.hasAll(u.previous.Data) && (len(memoryPacks) == 0 || memory.hasAll(u.previous.Memory)) {
 			u.status = UpToDate
-			return nil
+			continue
 		}
 		e := u.entry()
 		if e.Data, e.Memory = data.packsFor(sortedIDs(u.catalog), dataPacks), u.previous.Memory; len(memoryPacks) > 0 {
 			e.Memory = memory.packsFor(nil, slices.Concat(memoryPacks, u.previous.Memory))
 		}
-		if won, err := p.publish(ctx, e); err != nil || !won {
+		entries, changed = append(entries, e), append(changed, u)
+		// The packs of the entry before are safe for as long as that is there.
+		kept := slices.Sorted(slices.Values(u.previous.packKeys()))
+		for _, key := range e.packKeys() {
+			if _, found := slices.BinarySearch(kept, key); !found {
+				packs = append(packs, key)
+			}
+		}
+		if u.previous.key != "" {
+			previous = append(previous, u.previous.key)
+		}
+	}
+	if len(changed) == 0 {
+		return nil
+	}
+	release, safe, err := p.hold(ctx, entries, slices.Concat(packs, previous))
+	defer release()
+	if !safe {
+		return err // without one, the next round sends again what a prune has taken
+	}
+	return inParallel(ctx, changed, func(ctx context.Context, i int, u *update) error {
+		if won, err := p.publish(ctx, entries[i]); err != nil || !won {
 			return err
 		}
 		if u.status = Updated; u.previous.key == "" {

@@ -2,8 +2,8 @@
 // any number of stores to push to and pull from. It is only the carrier:
 // package transfer says what goes, and verifies what comes back.
 //
-// No file of a remote ever changes, and none is written before those that it
-// refers to. Pushes therefore need no lock. docs/format.md has the layout.
+// A push changes no file, and writes none before those that it refers to.
+// Pushes therefore need no lock. docs/format.md has the layout.
 package remote
 
 import (
@@ -23,8 +23,11 @@ import (
 	"github.com/stepwind/stepwind/sessions/remote/internal/bucket"
 )
 
-// FormatVersion is the version of the remotes that this build writes.
+// FormatVersion is the version of the remotes that a push makes.
 const FormatVersion = 1
+
+// prunedFormat is that of a remote that has been pruned or is a fleet's. It keeps out the builds that know of neither.
+const prunedFormat = 2
 
 const (
 	markerKey    = "stepwind-remote"
@@ -81,8 +84,8 @@ func (r *Remote) checkFormat(ctx context.Context) error {
 	if _, err := fmt.Sscanf(string(marker), markerFormat, &version); err != nil || version < 1 {
 		return damagedf("%s is damaged: it does not name a format", markerKey)
 	}
-	if version > FormatVersion {
-		return sessions.Errorf(sessions.ErrInvalid, "it has format %d, and this build reads up to %d: upgrade Stepwind", version, FormatVersion)
+	if version > prunedFormat {
+		return sessions.Errorf(sessions.ErrInvalid, "it has format %d, and this build reads up to %d: upgrade Stepwind", version, prunedFormat)
 	}
 	return nil
 }

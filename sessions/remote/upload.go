@@ -3,6 +3,7 @@ package remote
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"maps"
 	"os"
@@ -30,10 +31,12 @@ type stock struct {
 	// holders has each object's pack, or "" if it is yet to be sent.
 	holders map[object.ID]string
 	missing []object.ID
+	// unique gives each new pack a name that none has had, and so that no prune is about to delete.
+	unique bool
 }
 
-func (s shelf) takeStock(ctx context.Context, ids []object.ID, related []string) (*stock, error) {
-	k := &stock{shelf: s, intact: map[string]bucket.File{}, holders: make(map[object.ID]string, len(ids))}
+func (s shelf) takeStock(ctx context.Context, ids []object.ID, related []string, condemned map[string]bool) (*stock, error) {
+	k := &stock{shelf: s, intact: map[string]bucket.File{}, holders: make(map[object.ID]string, len(ids)), unique: len(condemned) > 0}
 	if len(ids) == 0 {
 		return k, nil
 	}
@@ -51,6 +54,9 @@ func (s shelf) takeStock(ctx context.Context, ids []object.ID, related []string)
 	err := s.eachIndex(ctx, k.worthReading(related), func(name string, rows index, damage error) {
 		if damage != nil || rows.packSize() != k.intact[name].Size {
 			delete(k.intact, name)
+			return
+		}
+		if condemned[s.dir+name] && !slices.Contains(related, name) {
 			return
 		}
 		for id := range rows.places(name) {
@@ -105,6 +111,10 @@ func (k *stock) send(ctx context.Context, extra object.Map, progress *meter) (pa
 		}
 		if !filling.add(id, data) && i < len(k.missing)-1 {
 			continue
+		}
+		if k.unique {
+			salt := []byte(rand.Text())
+			filling.add(object.Sum(salt), salt)
 		}
 		name, full := nameOf(filling.rows), filling
 		for id := range full.rows.places(name) {

@@ -4,7 +4,9 @@ import "database/sql"
 
 // Remove deletes a session and the steps that no other session holds. Their
 // objects stay in the packs.
-func (tx *Tx) Remove(sessionID string) error {
+func (tx *Tx) Remove(sessionID string) error { return tx.remove(sessionID, true) }
+
+func (tx *Tx) remove(sessionID string, moveBranches bool) error {
 	session, err := tx.Session(sessionID)
 	if err != nil {
 		return err
@@ -12,7 +14,7 @@ func (tx *Tx) Remove(sessionID string) error {
 	if err := tx.exec(`DELETE FROM sessions WHERE id = ?`, session.ID); err != nil {
 		return err
 	}
-	if err := tx.exec(`UPDATE sessions SET parent = ?, fork = min(fork, ?) WHERE parent = ?`, session.Parent, session.Fork, session.ID); err != nil {
+	if err := tx.exec(`UPDATE sessions SET parent = ?, fork = min(fork, ?) WHERE parent = ? AND ?`, session.Parent, session.Fork, session.ID, moveBranches); err != nil {
 		return err
 	}
 	if err := tx.prune(session.Head); err != nil {

@@ -49,40 +49,6 @@ func findSession(q querier, name string) (sessions.Session, error) {
 	return found[0], nil
 }
 
-// CheckFree says why a new session cannot take a name, if it cannot.
-func (s *Store) CheckFree(name string) error { return checkFree(s.reads, name) }
-
-func checkFree(q querier, name string) error {
-	if err := sessions.CheckName(name); err != nil {
-		return err
-	}
-	taken, err := nameTaken(q, name)
-	if err == nil && taken {
-		err = sessions.ReasonNameTaken.Mark(sessions.Errorf(sessions.ErrConflict, "a session named %q already exists: choose another name, or delete it with `stepwind rm %s`", name, name))
-	}
-	return err
-}
-
-// nameTaken counts IDs as well, so that looking a session up by ID is never ambiguous.
-func nameTaken(q querier, name string) (taken bool, err error) {
-	err = q.QueryRow(`SELECT EXISTS (SELECT 1 FROM sessions WHERE name = ?1 OR id = ?1)`, name).Scan(&taken)
-	return taken, err
-}
-
-// FreeName returns the first of base.1, base.2… that no session has.
-func (tx *Tx) FreeName(base string) (string, error) {
-	for n := 1; ; n++ {
-		suffix := fmt.Sprintf(".%d", n)
-		stem := []rune(base)
-		for len(string(stem))+len(suffix) > sessions.MaxNameLength {
-			stem = stem[:len(stem)-1]
-		}
-		if taken, err := nameTaken(tx.sql, string(stem)+suffix); err != nil || !taken {
-			return string(stem) + suffix, err
-		}
-	}
-}
-
 // Create starts a session whose step 0 is start.
 func (tx *Tx) Create(name string, details sessions.Details, start NewStep) (sessions.Session, error) {
 	start.Parent, start.Number, start.Kind = "", 0, sessions.KindStart
@@ -103,7 +69,7 @@ func (tx *Tx) Create(name string, details sessions.Details, start NewStep) (sess
 // Branch starts a session at a step of another, with that session's details but not its verdict.
 func (tx *Tx) Branch(from sessions.Position, name string) (sessions.Session, error) {
 	details := from.Session.Details
-	details.Verdict, details.PulledAs, details.Labels = nil, "", details.InheritedLabels()
+	details.Verdict, details.PulledAs, details.Loss, details.Labels = nil, "", "", details.InheritedLabels()
 	id, err := tx.insertSession(sessions.Session{Name: name, Head: from.Step.ID, Parent: from.Session.ID, Fork: from.Step.Number, Details: details})
 	if err != nil {
 		return sessions.Session{}, err
@@ -117,6 +83,9 @@ func (tx *Tx) Branch(from sessions.Position, name string) (sessions.Session, err
 
 func (tx *Tx) insertSession(s sessions.Session) (id string, err error) {
 	if err := checkFree(tx.sql, s.Name); err != nil {
+		return "", err
+	}
+	if err := tx.reserve(s.Name); err != nil {
 		return "", err
 	}
 	details, err := codec.Encode(s.Details)

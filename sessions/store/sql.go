@@ -24,7 +24,8 @@ func collect[T any](q querier, scan func(*sql.Rows) (T, error), query string, ar
 
 // Tx is a set of changes to the records, applied whole or not at all.
 type Tx struct {
-	sql *sql.Tx
+	sql   *sql.Tx
+	store *Store
 	// stamp, unless it is zero, goes beside the packs once the changes are durable.
 	stamp stamp
 }
@@ -35,7 +36,7 @@ func (s *Store) Update(change func(*Tx) error) error {
 	if err != nil {
 		return err
 	}
-	tx := &Tx{sql: begun}
+	tx := &Tx{sql: begun, store: s}
 	if err := change(tx); err != nil {
 		// SQLite has already rolled back after some errors, and says so with another.
 		_ = begun.Rollback()

@@ -29,6 +29,7 @@ type Store struct {
 	reads, writes *sql.DB
 	data, memory  *objects
 	lastEra       atomic.Int64
+	reserveName   func(string) error
 }
 
 var _ sessions.Reader = (*Store)(nil)

@@ -52,6 +52,11 @@ type listedStep struct {
 	Shown  *string         `cbor:"Shown,omitzero"`
 	// Snapshot is left out unless memory travels.
 	Snapshot *sessions.Snapshot `cbor:"Snapshot,omitzero"`
+
+	// Only a Sender sets these. Pending says that the memory is to follow, and Lost why it is not.
+	Pending bool        `cbor:"Pending,omitzero"`
+	Lost    string      `cbor:"Lost,omitzero"`
+	Keys    []store.Key `cbor:"Keys,omitzero"`
 }
 
 // portable returns the part of a session's details that means the same in any

@@ -196,6 +196,10 @@ func (o *Outgoing) Seal(objects object.Putter) error {
 			step.Snapshot.Foreign = false
 		}
 	}
+	return o.storeCatalog(objects)
+}
+
+func (o *Outgoing) storeCatalog(objects object.Putter) error {
 	encoded, err := codec.Encode(catalog{Sessions: []listedSession{o.listed}, Steps: o.steps})
 	if err != nil {
 		return err

@@ -75,16 +75,12 @@ func (l *Launcher) Change(config *sessions.Config, changes api.Changes) (err err
 // Setup files, such as a bundle of certificates, are too large for the details that every listing reads.
 // So the store keeps each set in a file, and a config has its hash.
 
-func (l *Launcher) setupFilesPath(id string) string {
-	return filepath.Join(l.store.Dir(), "setup", filepath.Base(id)+".json")
-}
-
 func (l *Launcher) setupFiles(id string) (map[string]string, error) {
 	files := map[string]string{}
 	if id == "" {
 		return files, nil
 	}
-	data, err := os.ReadFile(l.setupFilesPath(id))
+	data, err := os.ReadFile(l.store.SetupFilesPath(id))
 	if err == nil {
 		err = json.Unmarshal(data, &files)
 	}
@@ -111,7 +107,7 @@ func (l *Launcher) addSetupFiles(id string, more map[string]string) (string, err
 		return "", invalid("a session has up to %d MiB of setup files", maxSetupFiles>>20)
 	}
 	id = fmt.Sprintf("%.16x", sha256.Sum256(data))
-	name := l.setupFilesPath(id)
+	name := l.store.SetupFilesPath(id)
 	if err := os.MkdirAll(filepath.Dir(name), 0o700); err != nil {
 		return "", err
 	}

@@ -21,6 +21,12 @@ type Bucket interface {
 	Write(ctx context.Context, key string, data []byte) error
 	// Create is Write for a key that must be new. Not every server can tell, and then it overwrites.
 	Create(ctx context.Context, key string, data []byte) error
+	// Load returns up to limit bytes of a file, and its version.
+	Load(ctx context.Context, key string, limit int64) (data []byte, version string, err error)
+	// Replace is Write for a file that still has a version, or with none is absent. Otherwise it fails with fs.ErrExist. It returns the new version.
+	Replace(ctx context.Context, key, version string, data []byte) (string, error)
+	// Delete succeeds if the file is absent too.
+	Delete(ctx context.Context, key string) error
 	// List yields in order the files whose keys have a prefix and follow after.
 	List(ctx context.Context, prefix, after string) iter.Seq2[File, error]
 }
@@ -30,6 +36,8 @@ type File struct {
 	Key      string
 	Size     int64
 	Modified time.Time
+	// Version is empty where the time is exact enough to tell of every change.
+	Version string
 }
 
 // Open opens an s3:// address, a file:// address or a path. It sends nothing. Notice hears of retries.

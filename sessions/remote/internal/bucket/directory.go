@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -8,11 +9,14 @@ import (
 	"io"
 	"io/fs"
 	"iter"
+	"math"
 	"os"
 	"path"
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/stepwind/stepwind/sessions/object"
 )
 
 // directory is a bucket at a path. Others may write there, so no link is followed out of it.
@@ -62,6 +66,46 @@ func (d directory) Create(ctx context.Context, key string, data []byte) error {
 		}
 		return root.Rename(from, to) // this file system has no hard links
 	})
+}
+
+func (d directory) Load(ctx context.Context, key string, limit int64) ([]byte, string, error) {
+	data, err := d.Read(ctx, key, 0, limit)
+	return data, object.Sum(data).String(), err
+}
+
+func (d directory) Replace(ctx context.Context, key, version string, data []byte) (string, error) {
+	return object.Sum(data).String(), d.place(ctx, key, data, func(root *os.Root, from, to string) error {
+		lock, err := root.Open("tmp")
+		if err != nil {
+			return err
+		}
+		defer lock.Close()
+		if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+			return err
+		}
+		_, current, err := d.Load(ctx, key, math.MaxInt32)
+		if errors.Is(err, fs.ErrNotExist) {
+			current, err = "", nil
+		}
+		if err != nil || current != version {
+			return cmp.Or(err, fs.ErrExist)
+		}
+		return root.Rename(from, to)
+	})
+}
+
+func (d directory) Delete(ctx context.Context, key string) error {
+	root, err := os.OpenRoot(string(d))
+	if err = cmp.Or(err, ctx.Err()); err == nil {
+		err = root.Remove(key)
+	}
+	if root != nil {
+		_ = root.Close() // nothing was written to it
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
 }
 
 // place writes a temporary file and gives it its name. A new bucket is its owner's alone, while
@@ -114,7 +158,7 @@ func (d directory) List(ctx context.Context, prefix, after string) iter.Seq2[Fil
 			if !strings.HasPrefix(key, prefix) || key <= after || !entry.Type().IsRegular() {
 				continue
 			}
-			if info, err := entry.Info(); err == nil && !yield(File{key, info.Size(), info.ModTime()}, nil) {
+			if info, err := entry.Info(); err == nil && !yield(File{Key: key, Size: info.Size(), Modified: info.ModTime()}, nil) {
 				return
 			}
 		}

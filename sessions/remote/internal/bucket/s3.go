@@ -89,8 +89,17 @@ func (b *s3) Read(ctx context.Context, key string, offset, length int64) (data [
 	if err := options.SetRange(offset, offset+length-1); err != nil {
 		return nil, err
 	}
+	data, _, err = b.get(ctx, key, length, options)
+	return data, err
+}
+
+func (b *s3) Load(ctx context.Context, key string, limit int64) ([]byte, string, error) {
+	return b.get(ctx, key, limit, minio.GetObjectOptions{})
+}
+
+func (b *s3) get(ctx context.Context, key string, length int64, options minio.GetObjectOptions) (data []byte, version string, err error) {
 	err = b.retry(ctx, "read "+key, func(ctx context.Context, client *minio.Core) error {
-		body, _, _, err := client.GetObject(ctx, b.bucket, b.prefix+key, options)
+		body, info, _, err := client.GetObject(ctx, b.bucket, b.prefix+key, options)
 		if minio.ToErrorResponse(err).StatusCode == http.StatusRequestedRangeNotSatisfiable {
 			return nil
 		} else if err != nil {
@@ -98,33 +107,57 @@ func (b *s3) Read(ctx context.Context, key string, offset, length int64) (data [
 		}
 		defer body.Close()
 		data, err = io.ReadAll(io.LimitReader(body, length))
+		version = info.ETag
 		return err
 	})
-	return data, err
+	return data, version, err
 }
 
 func (b *s3) Write(ctx context.Context, key string, data []byte) error {
-	return b.put(ctx, key, data, minio.PutObjectOptions{})
+	_, err := b.put(ctx, key, data, minio.PutObjectOptions{})
+	return err
 }
 
 func (b *s3) Create(ctx context.Context, key string, data []byte) error {
 	var options minio.PutObjectOptions
 	options.SetMatchETagExcept("*")
-	err := b.put(ctx, key, data, options)
+	_, err := b.put(ctx, key, data, options)
 	if reply, ok := errors.AsType[minio.ErrorResponse](err); ok && reply.StatusCode == http.StatusNotImplemented {
 		return b.Write(ctx, key, data)
 	}
 	return err
 }
 
+func (b *s3) Replace(ctx context.Context, key, version string, data []byte) (string, error) {
+	var options minio.PutObjectOptions
+	if version == "" {
+		options.SetMatchETagExcept("*")
+	} else {
+		options.SetMatchETag(version)
+	}
+	version, err := b.put(ctx, key, data, options)
+	if errors.Is(err, fs.ErrNotExist) { // the version that was to be replaced
+		err = fs.ErrExist
+	}
+	return version, err
+}
+
+func (b *s3) Delete(ctx context.Context, key string) error {
+	return b.retry(ctx, "delete "+key, func(ctx context.Context, client *minio.Core) error {
+		return client.RemoveObject(ctx, b.bucket, b.prefix+key, minio.RemoveObjectOptions{})
+	})
+}
+
 // put signs the body's hash, so that the server refuses what was damaged on the way.
-func (b *s3) put(ctx context.Context, key string, data []byte, options minio.PutObjectOptions) error {
+func (b *s3) put(ctx context.Context, key string, data []byte, options minio.PutObjectOptions) (version string, err error) {
 	options.DisableContentSha256 = true // that is, no signed chunks, which not every server reads
 	sum := object.Sum(data).String()
-	return b.retry(ctx, "write "+key, func(ctx context.Context, client *minio.Core) error {
-		_, err := client.PutObject(ctx, b.bucket, b.prefix+key, bytes.NewReader(data), int64(len(data)), "", sum, options)
+	err = b.retry(ctx, "write "+key, func(ctx context.Context, client *minio.Core) error {
+		info, err := client.PutObject(ctx, b.bucket, b.prefix+key, bytes.NewReader(data), int64(len(data)), "", sum, options)
+		version = info.ETag
 		return err
 	})
+	return version, err
 }
 
 func (b *s3) List(ctx context.Context, prefix, after string) iter.Seq2[File, error] {
@@ -161,7 +194,7 @@ func (b *s3) page(ctx context.Context, prefix, after string) (page []File, err e
 			if item.Err != nil {
 				return item.Err
 			}
-			if page = append(page, File{strings.TrimPrefix(item.Key, b.prefix), item.Size, item.LastModified}); len(page) == listPage {
+			if page = append(page, File{strings.TrimPrefix(item.Key, b.prefix), item.Size, item.LastModified, item.ETag}); len(page) == listPage {
 				break
 			}
 		}
