@@ -37,6 +37,7 @@ var mayImport = map[string]string{
 	"client":  "files",
 
 	"e2b":          "client server",
+	"fleet":        ". server e2b client internal/e2b",
 	"mcp":          "client",
 	"rerun":        "client files",
 	"why":          "client bisect",

@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -25,7 +26,12 @@ func (r *Recorder) Pull(ctx context.Context, request api.Pull, listener api.List
 			return nil, fmt.Errorf("read the uploaded bundle: %w", err)
 		}
 		defer r.parts.Events.SessionsChanged("")
-		return transfer.Follow(ctx, r.Store(), source, request.Places, transfer.PullOptions{
+		for _, name := range request.Names() {
+			if err := r.sessions.Hold(ctx, name); err != nil {
+				return nil, err
+			}
+		}
+		pulled, err := transfer.Follow(ctx, r.Store(), source, request.Places, transfer.PullOptions{
 			ImportOptions: transfer.ImportOptions{Name: request.Name, Trust: request.Trust},
 			Stop: func(session sessions.Session) (err error) {
 				if slices.ContainsFunc(r.Machines(), func(m api.Machine) bool { return m.SessionID == session.ID }) {
@@ -35,5 +41,9 @@ func (r *Recorder) Pull(ctx context.Context, request api.Pull, listener api.List
 				return err
 			},
 		})
+		for _, one := range pulled {
+			err = cmp.Or(err, r.sessions.Upload(one.Name, true))
+		}
+		return pulled, err
 	})
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/agent"
 	"github.com/stepwind/stepwind/recorder/internal/breakpoint"
+	"github.com/stepwind/stepwind/recorder/internal/catalog"
 	"github.com/stepwind/stepwind/recorder/internal/e2b"
 	"github.com/stepwind/stepwind/recorder/internal/events"
 	"github.com/stepwind/stepwind/recorder/internal/keyring"
@@ -62,6 +63,8 @@ type Options struct {
 	MaxMachines int
 	// MaxPrepared caps those of them that are restored ahead of need. Below zero it means none.
 	MaxPrepared int
+	// Fleet is nil for a recorder that is alone.
+	Fleet Fleet
 }
 
 // Recorder is safe for concurrent use. Changes to one session are made in the order they arrive.
@@ -94,6 +97,10 @@ func Open(s *store.Store, options Options) (*Recorder, error) {
 	p.IdleTimeout = cmp.Or(options.IdleTimeout, DefaultIdleTimeout)
 	p.Uploads = &uploads.Dir{Path: storedir.Run(s.Dir(), "uploads")}
 	p.Metrics = metrics.New()
+	if p.Fleet, p.Catalog = options.Fleet, catalog.In(s.Dir()); p.Fleet != nil {
+		p.Catalog.Shared = p.Fleet
+		p.Uploads.Fetch = func(id string, to io.Writer) error { return p.Fleet.CopyUpload(p.Work.Context, id, to) }
+	}
 	p.Saver = &snapshot.Saver{Store: s, Work: p.Work, Events: p.Events, Metrics: p.Metrics}
 	p.Pipeline = &step.Pipeline{Store: s, Saver: p.Saver, Keyring: p.Keyring, Metrics: p.Metrics}
 	p.Breakpoints = breakpoint.NewTable(s, p.Keyring, p.Events)

@@ -92,6 +92,12 @@ func (r *Recorder) Import(ctx context.Context, request api.Import) (importer.Rep
 		}
 		defer file.Close()
 		defer r.parts.Events.SessionsChanged("")
-		return bundle.Archive{Trust: request.Trust}.Import(ctx, r.Store(), file.File, importer.Options{Name: request.Name, Labels: request.Labels})
+		report, err := bundle.Archive{Trust: request.Trust}.Import(ctx, r.Store(), file.File, importer.Options{Name: request.Name, Labels: request.Labels})
+		for _, one := range report.Sessions {
+			if err == nil && !one.Existed {
+				err = r.sessions.Upload(one.Name, true)
+			}
+		}
+		return report, err
 	})
 }

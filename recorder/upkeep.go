@@ -26,9 +26,15 @@ func (r *Recorder) Repair(ctx context.Context, listener api.Listener) (api.Repai
 
 // RemoveImage removes an image, by name or ID, unless a session or a starting machine needs it.
 func (r *Recorder) RemoveImage(ctx context.Context, name string) (image.Summary, error) {
+	if r.parts.Fleet != nil {
+		return image.Summary{}, sessions.Errorf(sessions.ErrInvalid, "%s is not a built image, and the others belong to each recorder's pod: take it out of the chart's values", name)
+	}
 	return serveOne(ctx, r, r.upkeep.RemoveImage, name)
 }
 
 // SetBudget has the recorder keep the store under a size from now on, by
 // dropping memory snapshots as GC does. It never deletes a session. Zero ends that.
 func (r *Recorder) SetBudget(budget api.Budget) error { return r.upkeep.SetBudget(budget) }
+
+// StoreBytes measures the store as its budget does.
+func (r *Recorder) StoreBytes() int64 { return r.upkeep.StoreBytes() }

@@ -60,27 +60,34 @@ func (a *app) daemonCommand() *cobra.Command {
 		},
 		&cobra.Command{
 			Use: "run", Short: "Run the daemon in the foreground until it is idle", Example: "  " + idleVariable + "=1h stepwind daemon run", Args: takes(),
-			RunE: with(a.store, func(command *cobra.Command, _ []string, s *store.Store) (err error) {
-				var options recorder.Options
-				if value := os.Getenv(idleVariable); value != "" {
-					if options.IdleTimeout, err = time.ParseDuration(value); err != nil || options.IdleTimeout <= 0 {
-						return fmt.Errorf("%s must be a time such as 10m, not %q", idleVariable, value)
-					}
-				}
-				if value := os.Getenv(capVariable); value != "" {
-					if options.MaxMachines, err = strconv.Atoi(value); err != nil || options.MaxMachines < 1 {
-						return fmt.Errorf("%s must be a number from 1 up, not %q", capVariable, value)
-					}
-				}
-				if value := os.Getenv(preparedVariable); value != "" {
-					count, err := strconv.Atoi(value)
-					if err != nil || count < 0 {
-						return fmt.Errorf("%s must be a number from 0 up, not %q", preparedVariable, value)
-					}
-					options.MaxPrepared = cmp.Or(count, -1)
+			RunE: with(a.store, func(command *cobra.Command, _ []string, s *store.Store) error {
+				options, err := recorderOptions()
+				if err != nil {
+					return err
 				}
 				return daemon.Run(command.Context(), s, options)
 			}),
 		},
 	)
+}
+
+func recorderOptions() (options recorder.Options, err error) {
+	if value := os.Getenv(idleVariable); value != "" {
+		if options.IdleTimeout, err = time.ParseDuration(value); err != nil || options.IdleTimeout <= 0 {
+			return options, fmt.Errorf("%s must be a time such as 10m, not %q", idleVariable, value)
+		}
+	}
+	if value := os.Getenv(capVariable); value != "" {
+		if options.MaxMachines, err = strconv.Atoi(value); err != nil || options.MaxMachines < 1 {
+			return options, fmt.Errorf("%s must be a number from 1 up, not %q", capVariable, value)
+		}
+	}
+	if value := os.Getenv(preparedVariable); value != "" {
+		count, err := strconv.Atoi(value)
+		if err != nil || count < 0 {
+			return options, fmt.Errorf("%s must be a number from 0 up, not %q", preparedVariable, value)
+		}
+		options.MaxPrepared = cmp.Or(count, -1)
+	}
+	return options, nil
 }

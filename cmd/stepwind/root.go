@@ -88,6 +88,7 @@ A REF names a step: NAME (the head), NAME@3, NAME@-1, NAME@TAG or a step id.`,
 		a.bundleCommand(),
 		a.pushCommand(),
 		a.pullCommand(),
+		a.pruneCommand(),
 	)
 	group("Go back",
 		a.restoreCommand(),
@@ -113,6 +114,10 @@ A REF names a step: NAME (the head), NAME@3, NAME@-1, NAME@TAG or a step id.`,
 		a.tagCommand(),
 		a.noteCommand(),
 		a.markCommand(),
+	)
+	group("Run on Kubernetes",
+		a.gatewayCommand(),
+		a.recorderCommand(),
 	)
 	group("Manage",
 		a.imageCommand(),

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -20,16 +21,30 @@ import (
 const (
 	defaultServe      = "127.0.0.1:7337"
 	defaultMaxRequest = 4 << 30
+	readTokenVariable = "STEPWIND_READ_TOKEN"
 )
 
 // tokenSource says where a token is: in the file from a flag, else in a variable, else in a file in the store.
 type tokenSource struct{ file, variable, inStore string }
 
 func (t *tokenSource) addTo(flags *pflag.FlagSet, name, what string) {
+	if t.inStore == "" {
+		flags.StringVar(&t.file, name, "", "the `FILE` with "+what+" (default $"+t.variable+")")
+		return
+	}
 	flags.StringVar(&t.file, name, "", "the `FILE` with "+what+", made if it is missing (default $"+t.variable+", else "+t.inStore+" in the store)")
 }
 
 func (t *tokenSource) String() string { return cmp.Or(t.file, "$"+t.variable) }
+
+// given returns the token, if there is one, and makes none.
+func (t *tokenSource) given() (string, error) {
+	if t.file == "" {
+		return strings.TrimSpace(os.Getenv(t.variable)), nil
+	}
+	token, err := os.ReadFile(t.file)
+	return strings.TrimSpace(string(token)), err
+}
 
 func (a *app) token(from *tokenSource) (string, error) {
 	if from.file == "" {
@@ -101,7 +116,7 @@ func (a *app) serveCommand() *cobra.Command {
 	flags := listenFlags{
 		Options:   tcp.Options{MaxRequest: defaultMaxRequest},
 		token:     tokenSource{variable: client.TokenVariable, inStore: "api.token"},
-		readToken: tokenSource{variable: "STEPWIND_READ_TOKEN", inStore: "api-read.token"},
+		readToken: tokenSource{variable: readTokenVariable, inStore: "api-read.token"},
 	}
 	var sandbox sandboxFlags
 	var withE2B bool

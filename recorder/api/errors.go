@@ -45,6 +45,10 @@ const (
 	ReasonInternal Reason = "internal"
 	// ReasonShuttingDown means that the recorder is stopping. Another will start for the next request.
 	ReasonShuttingDown Reason = "shutting_down"
+	// ReasonFleetFull means that no recorder of a fleet had room for a new session in the time that its gateway waits.
+	ReasonFleetFull Reason = "fleet_full"
+	// ReasonNoRecorder means that no recorder of a fleet would take the request, which was not carried out.
+	ReasonNoRecorder Reason = "no_recorder"
 	// ReasonNoRoute means that the recorder is older than the client.
 	ReasonNoRoute Reason = "no_route"
 	// ReasonDisconnected means that the connection broke after the request was sent, so it may have been carried out.

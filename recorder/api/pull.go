@@ -21,6 +21,14 @@ type Pull struct {
 	Trust bool `json:"trust,omitempty"`
 }
 
+// Names lists those that the sessions are to have, unless they are taken.
+func (p Pull) Names() (names []string) {
+	for _, place := range p.Places {
+		names = append(names, transfer.NameFor(place.Name, p.Name, len(p.Places)))
+	}
+	return names
+}
+
 // PulledSession is what a pull did to a session.
 type PulledSession struct {
 	ImportedSession

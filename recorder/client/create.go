@@ -86,7 +86,7 @@ func (c *Client) findImage(ctx context.Context, ref string, listener api.Listene
 	if c.server != nil {
 		return ref, nil
 	}
-	if built, err := catalog.Catalog(c.daemon.store).Image(ref); built != nil || err != nil {
+	if built, err := catalog.In(c.daemon.store).Image(ref); built != nil || err != nil {
 		return ref, err
 	}
 	img, err := storedir.Images(c.daemon.store).Resolve(ctx, ref, listener.Notice)

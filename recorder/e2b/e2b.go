@@ -25,8 +25,28 @@ const DefaultDomain = "e2b.localhost"
 // Key returns the API key that goes with a token. Older SDKs take only keys of this form.
 func Key(token string) string { return fmt.Sprintf("e2b_%.20x", sha256.Sum256([]byte(token))) }
 
+// Port is all of a tcp.Companion for E2B's API but its handler. Its value is the domain, in small letters.
+type Port string
+
+// Domain implements tcp.Companion.
+func (p Port) Domain() string { return string(p) }
+
+// Claims implements tcp.Companion. Stepwind's own routes are all under /v1.
+func (p Port) Claims(r *http.Request) bool {
+	return !strings.HasPrefix(r.URL.Path, "/v1/") || r.Header.Get("E2b-Sandbox-Id") != "" ||
+		strings.HasSuffix(strings.ToLower((&url.URL{Host: r.Host}).Hostname()), "."+string(p))
+}
+
+// Refuse implements tcp.Companion.
+func (p Port) Refuse(w http.ResponseWriter, status int, message string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(map[string]any{"code": status, "message": message}) // fails only if the client has gone
+}
+
 // Server is E2B's API as a tcp.Companion.
 type Server struct {
+	Port
 	life     context.Context
 	client   *client.Client
 	proxy    http.Handler
@@ -42,7 +62,7 @@ type Server struct {
 // New has the daemon serve the API until the context ends. Clients may send the token, or its Key.
 func New(ctx context.Context, c *client.Client, token string, settings api.E2B) (*Server, error) {
 	settings.Key, settings.Domain = Key(token), strings.ToLower(settings.Domain)
-	s := &Server{life: ctx, client: c, settings: settings, token: token}
+	s := &Server{Port: Port(settings.Domain), life: ctx, client: c, settings: settings, token: token}
 	s.proxy = c.ProxyAsIs(func(w http.ResponseWriter, status int, err error) { s.Refuse(w, status, err.Error()) })
 	_, err := s.register()
 	return s, err
@@ -75,22 +95,6 @@ func (s *Server) register() (string, error) {
 }
 
 var _ tcp.Companion = (*Server)(nil)
-
-// Domain implements tcp.Companion.
-func (s *Server) Domain() string { return s.settings.Domain }
-
-// Claims implements tcp.Companion. Stepwind's own routes are all under /v1.
-func (s *Server) Claims(r *http.Request) bool {
-	return !strings.HasPrefix(r.URL.Path, "/v1/") || r.Header.Get("E2b-Sandbox-Id") != "" ||
-		strings.HasSuffix(strings.ToLower((&url.URL{Host: r.Host}).Hostname()), "."+s.settings.Domain)
-}
-
-// Refuse implements tcp.Companion.
-func (s *Server) Refuse(w http.ResponseWriter, status int, message string) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(map[string]any{"code": status, "message": message}) // fails only if the client has gone
-}
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	id, err := s.register()

@@ -18,7 +18,7 @@ func init() {
 		if err != nil {
 			return nil, err
 		}
-		entries, err := catalog.Catalog(c.store.Dir()).All()
+		entries, err := c.catalog.All()
 		for _, entry := range entries {
 			if entry.Kind == catalog.Image {
 				all = append(all, c.builtImage(entry))
@@ -27,14 +27,13 @@ func init() {
 		return jsonview.List(all), err
 	})
 	define(api.RemoveImageRoute, func(c call, _ api.None) (image.Summary, error) {
-		names := catalog.Catalog(c.store.Dir())
-		built, err := names.Image(c.target)
+		built, err := c.catalog.Image(c.target)
 		if err != nil {
 			return image.Summary{}, err
 		} else if built == nil {
 			return c.recorder.RemoveImage(c.ctx, c.target)
 		}
-		_, err = names.Remove(func(e catalog.Entry) bool { return e.Kind == catalog.Image && e.Name == built.Name })
+		_, err = c.catalog.Remove(func(e catalog.Entry) bool { return e.Kind == catalog.Image && e.Name == built.Name })
 		return c.builtImage(*built), err
 	})
 	define(api.E2BRoute, func(c call, in api.E2B) (api.None, error) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/stepwind/stepwind/recorder"
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/internal/catalog"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/store"
 )
@@ -43,6 +44,7 @@ type call struct {
 	target   string
 	listener api.Listener
 	store    *store.Store
+	catalog  catalog.Catalog
 	recorder *recorder.Recorder
 }
 
@@ -80,6 +82,9 @@ func (s *Service) Perform(ctx context.Context, request api.Call) (_ json.RawMess
 	}
 	if c.store, err = s.openStore(); err != nil {
 		return nil, err
+	}
+	if c.catalog = catalog.In(c.store.Dir()); s.recorder != nil {
+		c.catalog = s.recorder.Catalog()
 	}
 	reply, err := defined.run(c, request.Request)
 	if err != nil {

@@ -3,6 +3,7 @@ package relay
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -32,6 +33,7 @@ type Reader struct {
 	ahead    readAhead
 	// masks holds the []sessions.Mask of each object that came with any.
 	masks sync.Map
+	asked askedSteps
 }
 
 var _ store.Maskable = (*Reader)(nil)
@@ -115,6 +117,7 @@ func (r *Reader) Session(name string) (sessions.Session, error) {
 func (r *Reader) Step(id string) (sessions.Step, error) {
 	a, err := r.ask(context.Background(), question{Method: findStep, Name: id})
 	r.ahead.noteSteps(a.Step)
+	r.asked.add(a.Step.ID)
 	return a.Step, err
 }
 
@@ -122,6 +125,7 @@ func (r *Reader) Step(id string) (sessions.Step, error) {
 func (r *Reader) Steps(head string, from, to int) ([]sessions.Step, error) {
 	a, err := r.ask(context.Background(), question{Method: listSteps, Name: head, From: from, To: to})
 	r.ahead.noteSteps(a.Steps...)
+	r.asked.add(head)
 	return a.Steps, err
 }
 
@@ -136,6 +140,7 @@ func (r *Reader) Search(ctx context.Context, query sessions.Query) (sessions.Fou
 	a, err := r.ask(ctx, question{Method: search, Query: query})
 	for _, hit := range a.Found.Hits {
 		r.ahead.noteSteps(hit.Step)
+		r.asked.add(hit.Step.ID)
 	}
 	return a.Found, err
 }
@@ -153,6 +158,9 @@ func (r *Reader) Prepare(ctx context.Context, names []string, options transfer.E
 		_, _ = r.ask(ctx, question{Method: release, Name: a.Ticket}) // otherwise the server does so in time
 	}
 	r.ahead.noteObjects(a.Export.Data)
+	for _, session := range a.Export.Sessions {
+		r.asked.add(session.Head)
+	}
 	return &a.Export, err
 }
 
@@ -167,7 +175,12 @@ func (r *Reader) Get(id object.ID) ([]byte, error) {
 		return data, nil
 	}
 	ids, budget := r.ahead.plan(id, r.cache.has)
-	a, err := r.ask(context.Background(), question{Method: getObjects, Objects: ids, Budget: budget})
+	q := question{Method: getObjects, Objects: ids, Budget: budget}
+	a, err := r.ask(context.Background(), q)
+	if errors.Is(err, reasonNotFetched) {
+		q.Steps = r.asked.latestFirst()
+		a, err = r.ask(context.Background(), q)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -52,6 +52,8 @@ type question struct {
 	Query        sessions.Query `cbor:",omitzero"`
 	Names        []string       `cbor:",omitzero"`
 	AllowSecrets bool           `cbor:",omitzero"`
+	// Steps comes with Objects that the far side had not fetched. It has the steps that the reader has asked about, the latest first.
+	Steps []string `cbor:",omitzero"`
 }
 
 type answer struct {
@@ -82,6 +84,11 @@ var (
 
 // Answer reads one question from a Reader, and returns the reply to it. It changes no session.
 func Answer(ctx context.Context, from *store.Store, request io.Reader) ([]byte, error) {
+	return AnswerFrom(ctx, from, nil, request)
+}
+
+// AnswerFrom is Answer for a store that is a cache of a source.
+func AnswerFrom(ctx context.Context, cache *store.Store, source Source, request io.Reader) ([]byte, error) {
 	var q question
 	data, err := readAtMost(request, maxQuestion)
 	if err == nil {
@@ -90,7 +97,14 @@ func Answer(ctx context.Context, from *store.Store, request io.Reader) ([]byte, 
 	if err != nil {
 		return nil, sessions.Errorf(sessions.ErrInvalid, "read the question: %w", err)
 	}
-	a, err := q.answer(ctx, from)
+	listAll := cache.Sessions
+	if source != nil {
+		listAll = func() ([]sessions.Session, error) { return source.Sessions(ctx) }
+		if err := q.fetch(ctx, cache, source); err != nil {
+			return nil, err
+		}
+	}
+	a, err := q.answer(ctx, cache, listAll)
 	if err != nil {
 		return nil, err
 	}
@@ -98,10 +112,10 @@ func Answer(ctx context.Context, from *store.Store, request io.Reader) ([]byte, 
 	return compressor().EncodeAll(data, nil), err
 }
 
-func (q question) answer(ctx context.Context, from *store.Store) (a answer, err error) {
+func (q question) answer(ctx context.Context, from *store.Store, listAll func() ([]sessions.Session, error)) (a answer, err error) {
 	switch q.Method {
 	case listSessions:
-		if a.Sessions, err = from.Sessions(); err != nil {
+		if a.Sessions, err = listAll(); err != nil {
 			return a, err
 		}
 		encoded, err := codec.Encode(a.Sessions)

@@ -41,7 +41,7 @@ type entry struct {
 	// Summary spares a listing the catalog.
 	Summary summary `cbor:"Summary"`
 	// Only a live entry has an Owner, and a Sealed part.
-	Owner  string `cbor:"Owner,omitzero"`
+	Owner  Owner  `cbor:"Owner,omitzero"`
 	Sealed []byte `cbor:"Sealed,omitzero"`
 
 	key  string

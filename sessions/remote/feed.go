@@ -19,12 +19,21 @@ import (
 	"github.com/stepwind/stepwind/sessions/transfer"
 )
 
+// Owner is a recorder, as the entries that it writes name it.
+type Owner struct {
+	// ID is unlike that of any other recorder, past or present.
+	ID string `cbor:"ID"`
+	// Durable is set if it acknowledges a step only once that is uploaded.
+	Durable bool `cbor:"Durable,omitzero"`
+}
+
 // Feed keeps a fleet's bucket up to date with one session of a store. Unlike a push, it lists no packs and
 // walks only what is new, so an upload costs the same however much the bucket holds. Its calls must not overlap.
 type Feed struct {
-	fleet       *Fleet
-	name, owner string
-	sender      transfer.Sender
+	fleet  *Fleet
+	name   string
+	owner  Owner
+	sender transfer.Sender
 	// last is the entry in the bucket, version is its version, and state is what it says apart from its time. All are empty at first.
 	last    *entry
 	version string
@@ -46,8 +55,8 @@ type feedShelf struct {
 	objects map[[16]byte]struct{}
 }
 
-// NewFeed returns the feed of a new session. Owner must be unlike that of any other recorder, past or present.
-func (f *Fleet) NewFeed(from *store.Store, name, owner string) *Feed {
+// NewFeed returns the feed of a new session.
+func (f *Fleet) NewFeed(from *store.Store, name string, owner Owner) *Feed {
 	feed := &Feed{fleet: f, name: name, owner: owner}
 	feed.data.shelf, feed.memory.shelf = f.shelves(from)
 	feed.sender.Store = from
@@ -72,7 +81,7 @@ func (f *Feed) reset() {
 }
 
 // TakeOver returns the feed of a session that has been fetched. From then on no other can write. It fails with ErrMoved if one has since Find.
-func (f *Fleet) TakeOver(ctx context.Context, from *store.Store, live *Live, owner string) (*Feed, error) {
+func (f *Fleet) TakeOver(ctx context.Context, from *store.Store, live *Live, owner Owner) (*Feed, error) {
 	feed := f.NewFeed(from, live.Session.Name, owner)
 	feed.version = live.Version
 	taken := *live.entry
@@ -92,6 +101,8 @@ type UploadOptions struct {
 	WithMemory bool
 	// Release says that the owner has stopped the session's machine, and will change nothing more.
 	Release bool
+	// BeforeRewind, if it is set, comes before an entry that lacks steps of the last. It should upload the session that keeps them.
+	BeforeRewind func() error
 }
 
 // Upload sends what has changed in the session.
@@ -125,6 +136,9 @@ func (f *Feed) Upload(ctx context.Context, options UploadOptions) (sent Sent, er
 		return sent, err
 	}
 	e, state, err := f.entryFor(u, options.Release)
+	if err == nil && options.BeforeRewind != nil && f.last != nil && !slices.Contains(u.StepIDs, f.last.Head) {
+		err = options.BeforeRewind()
+	}
 	if err == nil && !bytes.Equal(state, f.state) {
 		err = f.publish(ctx, e)
 	}
@@ -146,14 +160,14 @@ func (f *Feed) load(ctx context.Context) (err error) {
 	}
 	var data, memory []string
 	for _, e := range sources {
-		if data, memory = append(data, e.Data...), append(memory, e.Memory...); e != f.last {
-			f.borrowed = append(f.borrowed, e.packKeys()...)
-		}
+		data, memory = append(data, e.Data...), append(memory, e.Memory...)
 	}
 	if err := cmp.Or(f.data.learn(ctx, data), f.memory.learn(ctx, memory)); err != nil {
 		return err
 	}
-	f.loaded = true
+	if f.loaded = true; f.last == nil {
+		f.borrowed = (&entry{Data: f.data.packs, Memory: f.memory.packs}).packKeys()
+	}
 	return nil
 }
 
@@ -199,9 +213,8 @@ func (s *feedShelf) learn(ctx context.Context, packs []string) error {
 		}
 	})
 	if err == nil && intact {
-		s.objects = objects
+		s.objects, s.packs = objects, packs
 	}
-	s.packs = packs
 	return err
 }
 
@@ -232,7 +245,7 @@ func (f *Feed) entryFor(u *transfer.Update, release bool) (e *entry, state []byt
 	if e.Replaces, e.Data, e.Memory, e.Sealed = liveSuffix, f.data.packs, f.memory.packs, f.fleet.seal(inside, e.sealContext()); !release {
 		e.Owner = f.owner
 	}
-	return e, slices.Concat(inside, e.Catalog.Root[:], []byte(e.Owner)), err
+	return e, slices.Concat(inside, e.Catalog.Root[:], []byte(e.Owner.ID)), err
 }
 
 func (f *Feed) publish(ctx context.Context, e *entry) error {
@@ -287,6 +300,9 @@ func (f *Feed) Check(ctx context.Context) error {
 	}
 	return err
 }
+
+// Started reports whether the bucket has an entry of the session.
+func (f *Feed) Started() bool { return f.last != nil }
 
 // Remove deletes the session from the bucket. A prune then frees its packs.
 func (f *Feed) Remove(ctx context.Context) error {

@@ -48,7 +48,7 @@ func (e *entry) sealContext() string { return e.Name + "@" + e.Catalog.Root.Stri
 type Live struct {
 	transfer.Handover
 	// Owner is the recorder that wrote it last, unless that has given it up.
-	Owner string
+	Owner Owner
 	// Version changes whenever any of it does.
 	Version string
 

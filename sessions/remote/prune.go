@@ -156,7 +156,15 @@ func (p *pruner) remove(ctx context.Context, files []bucket.File, age time.Durat
 		return name, err
 	}
 	if e, err := parseEntry(data); err == nil {
-		if name = e.Name; isLive(last) && (e.Owner != "" && age < listLife || e.Summary.Pushed.After(p.now.Add(time.Minute-age))) {
+		name = e.Name
+	}
+	if isLive(last) {
+		now, err := p.listAll(ctx, last)
+		if err != nil {
+			return name, err
+		}
+		// After a day with no upload, its owner is taken to have died.
+		if e, _ := parseEntry(data); e != nil && e.Owner.ID != "" && age < listLife || len(now) != 1 || !slices.Contains(files, now[0]) {
 			return name, sessions.Errorf(sessions.ErrConflict, "a recorder of the fleet has %s: delete it through the gateway, with `stepwind rm %[1]s`", name)
 		}
 	}

@@ -78,10 +78,20 @@ func Use(ctx context.Context, dir, location string) (*DB, error) {
 	return db, nil
 }
 
+// none is the location of a store that must not have spaces of its own.
+const none = "none"
+
+// Disable leaves the store in dir with no database. It is for a fleet's recorder, whose own SQLite no other would see.
+func Disable(dir string) error {
+	return os.WriteFile(filepath.Join(dir, locationFile), []byte(none+"\n"), 0o600)
+}
+
 // Open connects to a PostgreSQL URL, or to the SQLite of the store in dir, and makes the tables if need be.
 func Open(ctx context.Context, dir, location string) (*DB, error) {
 	if location == SQLite {
 		return openSQLite(ctx, dir)
+	} else if location == none {
+		return nil, sessions.Errorf(sessions.ErrInvalid, "a fleet's shared paths need PostgreSQL: give its recorders a URL in STEPWIND_SHARED_DATABASE")
 	}
 	config, err := pgx.ParseConfig(location)
 	if scheme, _, _ := strings.Cut(location, "://"); err != nil || scheme != "postgres" && scheme != "postgresql" {

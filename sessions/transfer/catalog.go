@@ -57,6 +57,7 @@ type listedStep struct {
 	Pending bool        `cbor:"Pending,omitzero"`
 	Lost    string      `cbor:"Lost,omitzero"`
 	Keys    []store.Key `cbor:"Keys,omitzero"`
+	Bytes   int64       `cbor:"Bytes,omitzero"`
 }
 
 // portable returns the part of a session's details that means the same in any

@@ -110,7 +110,7 @@ func (s *Sender) hasMemory(snapshot sessions.Snapshot) bool {
 // list walks what has not travelled of a step. The walker keeps its own errors.
 func (s *Sender) list(u *Update, walker *reach.Walker, step sessions.Step, withMemory bool) (listed listedStep, err error) {
 	earlier, sent := s.sent[step.ID]
-	listed = listedStep{Record: earlier.Record, Tags: step.Tags, Notes: step.Notes, Shown: step.Shown, Lost: step.SnapshotNote}
+	listed = listedStep{Record: earlier.Record, Tags: step.Tags, Notes: step.Notes, Shown: step.Shown, Lost: step.SnapshotNote, Bytes: step.Bytes}
 	if !sent {
 		if _, listed.Record, err = step.Encode(); err != nil {
 			return listed, err

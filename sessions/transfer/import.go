@@ -239,13 +239,18 @@ func (r receiver) nameFor(listed listedSession) string {
 }
 
 func (c *contents) nameFor(listed listedSession, chosen string) string {
+	return NameFor(listed.Name, chosen, len(c.sessions))
+}
+
+// NameFor returns what one of a number of sessions is called on arrival. Chosen is as ImportOptions.Name.
+func NameFor(own, chosen string, count int) string {
 	switch {
 	case chosen == "":
-		return listed.Name
-	case len(c.sessions) == 1:
+		return own
+	case count == 1:
 		return chosen
 	}
-	return chosen + "-" + listed.Name
+	return chosen + "-" + own
 }
 
 func (r receiver) detailsFor(listed listedSession) sessions.Details {

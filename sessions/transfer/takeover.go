@@ -44,7 +44,7 @@ func Take(ctx context.Context, into *store.Store, part Incoming, handover Handov
 	var known object.ID // the files of the last step that is here already
 	var unknown []*arrival
 	for _, step := range c.steps {
-		whole.Keys[step.ID] = step.listed.Keys
+		whole.Keys[step.ID], step.Bytes = step.listed.Keys, step.listed.Bytes
 		step.describeMemory(part, purpose)
 		if _, err := into.Step(step.ID); err == nil {
 			known = step.Tree

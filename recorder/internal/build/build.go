@@ -73,7 +73,7 @@ func digest(parts ...any) string {
 // FromImage starts a stage on an image that the store has. If an earlier build started the same way, the stage shares its step 0.
 func (b *Builder) FromImage(ctx context.Context, ref, shownAs string) (*Stage, error) {
 	s := b.Sessions.Store
-	built, err := catalog.Catalog(s.Dir()).Image(ref)
+	built, err := b.Sessions.Catalog.Image(ref)
 	if err != nil {
 		return nil, err
 	}
@@ -172,7 +172,7 @@ func (b *Builder) Close() (err error) {
 
 // Entry describes the stage as it is now.
 func (s *Stage) Entry() catalog.Entry {
-	return catalog.Entry{Step: s.Session.Head, Created: time.Now().UTC(), Env: s.Env, User: s.User, Dir: s.Dir}
+	return catalog.Entry{Step: s.Session.Head, Session: s.Session.Name, Created: time.Now().UTC(), Env: s.Env, User: s.User, Dir: s.Dir}
 }
 
 // Variables returns all the KEY=VALUE pairs that the stage's commands get. Later ones win.

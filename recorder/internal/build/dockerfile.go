@@ -68,7 +68,7 @@ func Image(ctx context.Context, m *session.Manager, request api.Build, listener 
 	entry := last.Entry()
 	entry.Kind, entry.Name = catalog.Image, catalog.ImageName(request.Name)
 	built = api.Built{Name: entry.Name, Session: last.Session.Name, Head: entry.Step, Steps: append([]api.BuildStep{}, d.Steps...)}
-	return built, catalog.Catalog(m.Store.Dir()).Add(entry)
+	return built, m.Publish(entry)
 }
 
 type dockerBuild struct {

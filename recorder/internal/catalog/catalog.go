@@ -2,6 +2,7 @@
 package catalog
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,9 +30,11 @@ type Entry struct {
 	Kind Kind   `json:"kind"`
 	Name string `json:"name"`
 	// Tags tell apart the builds of one template or snapshot, and BuildID names this one.
-	Tags    []string  `json:"tags,omitempty"`
-	BuildID string    `json:"build_id,omitempty"`
-	Step    string    `json:"step"`
+	Tags    []string `json:"tags,omitempty"`
+	BuildID string   `json:"build_id,omitempty"`
+	Step    string   `json:"step"`
+	// Session is the name of one that held the step, by which another recorder of a fleet finds it.
+	Session string    `json:"session,omitempty"`
 	Created time.Time `json:"created"`
 	// Sandbox is the one that a snapshot was taken of.
 	Sandbox string `json:"sandbox,omitempty"`
@@ -44,23 +47,36 @@ type Entry struct {
 	Dir  string   `json:"dir,omitempty"`
 }
 
-// Catalog is that of the store in a directory. Any process may read it, and only the recorder changes it.
-type Catalog string
+// Shared keeps small values for all the recorders of a fleet.
+type Shared interface {
+	// Value is empty at first.
+	Value(ctx context.Context, name string) ([]byte, error)
+	// ChangeValue may call change more than once.
+	ChangeValue(ctx context.Context, name string, change func([]byte) ([]byte, error)) error
+}
 
-var changing sync.Mutex
+const valueName = "catalog.json"
 
-func (c Catalog) path() string { return filepath.Join(string(c), "catalog.json") }
+// Catalog is that of a store or of a fleet.
+type Catalog struct{ Shared Shared }
+
+// In returns the catalog of the store in a directory. Any process may read it, and only the recorder changes it.
+func In(dir string) Catalog { return Catalog{directory(dir)} }
 
 // All returns the entries, oldest first.
-func (c Catalog) All() (entries []Entry, err error) {
-	data, err := os.ReadFile(c.path())
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	} else if err == nil {
-		err = json.Unmarshal(data, &entries)
-	}
+func (c Catalog) All() ([]Entry, error) {
+	data, err := c.Shared.Value(context.Background(), valueName)
 	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", c.path(), err)
+		return nil, err
+	}
+	return parse(data)
+}
+
+func parse(data []byte) (entries []Entry, err error) {
+	if data == nil {
+		return nil, nil
+	} else if err := json.Unmarshal(data, &entries); err != nil {
+		return nil, fmt.Errorf("read %s: %w", valueName, err)
 	}
 	return entries, nil
 }
@@ -105,18 +121,46 @@ func (c Catalog) Remove(matches func(Entry) bool) (removed []Entry, err error) {
 
 // Update replaces the entries in one step.
 func (c Catalog) Update(change func([]Entry) []Entry) error {
+	return c.Shared.ChangeValue(context.Background(), valueName, func(data []byte) ([]byte, error) {
+		entries, err := parse(data)
+		if err != nil {
+			return nil, err
+		}
+		return json.Marshal(change(entries))
+	})
+}
+
+// directory keeps each value in a file.
+type directory string
+
+var changing sync.Mutex
+
+func (d directory) Value(_ context.Context, name string) ([]byte, error) {
+	data, err := os.ReadFile(filepath.Join(string(d), name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return data, err
+}
+
+func (d directory) ChangeValue(ctx context.Context, name string, change func([]byte) ([]byte, error)) error {
 	changing.Lock()
 	defer changing.Unlock()
-	entries, err := c.All()
+	data, err := d.Value(ctx, name)
+	if err == nil {
+		data, err = change(data)
+	}
 	if err != nil {
 		return err
 	}
-	file, err := os.OpenFile(c.path()+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	path := filepath.Join(string(d), name)
+	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(file).Encode(change(entries)), file.Sync(), file.Close()); err != nil {
+	_, err = file.Write(data)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), c.path())
+	return os.Rename(file.Name(), path)
 }

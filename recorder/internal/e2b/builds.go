@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -21,8 +20,10 @@ import (
 	"github.com/stepwind/stepwind/sessions"
 )
 
+// UploadPath starts the URLs that a template's files are sent to. Each is its own key.
+const UploadPath = "/template-files/"
+
 const (
-	uploadPath = "/template-files/"
 	// maxLogEntries and maxLogEntry bound a build's log. Its steps have all the output.
 	maxLogEntries, maxLogEntry = 5000, 4096
 	// buildKept is how long a build's log lasts after it has ended.
@@ -61,10 +62,11 @@ func (v *server) routeBuilds() {
 		if missing == nil {
 			defer file.Close()
 		}
-		at := url.URL{Scheme: cmp.Or(r.Header.Get("X-Forwarded-Proto"), "http"), Host: r.Host, Path: uploadPath + hash + "/" + v.token("upload", hash)}
+		at := url.URL{Scheme: cmp.Or(r.Header.Get("X-Forwarded-Proto"), "http"), Host: r.Host, Path: UploadPath + hash + "/" + v.token("upload", hash)}
+		at.RawQuery = url.Values{"template": {r.PathValue("id")}}.Encode() // by which a gateway finds the recorder that builds it
 		return reply(w, http.StatusCreated, object{"present": missing == nil, "url": at.String()})
 	})
-	handle(v.control, "PUT "+uploadPath+"{hash}/{token}", func(w http.ResponseWriter, r *http.Request) error {
+	handle(v.control, "PUT "+UploadPath+"{hash}/{token}", func(w http.ResponseWriter, r *http.Request) error {
 		if !equal(r.PathValue("token"), v.token("upload", r.PathValue("hash"))) {
 			return failure{http.StatusUnauthorized, "invalid signature"}
 		}
@@ -103,9 +105,9 @@ func (v *server) findBuild(id string) (*templateBuild, error) {
 	if b, ok := v.builds.Load(id); ok {
 		return b.(*templateBuild), nil
 	}
-	entries, err := v.entries()
-	if i := slices.IndexFunc(entries, func(e catalog.Entry) bool { return e.BuildID == id }); i >= 0 {
-		return &templateBuild{Entry: entries[i], status: "ready"}, nil
+	entries, err := v.entries(func(e catalog.Entry) bool { return e.BuildID == id })
+	if len(entries) > 0 {
+		return &templateBuild{Entry: entries[0], status: "ready"}, nil
 	}
 	return nil, cmp.Or(err, notFound("build %.100q not found", id))
 }
@@ -177,5 +179,5 @@ func (v *server) build(ctx context.Context, b *templateBuild, t template, listen
 	}
 	entry := stage.Entry()
 	entry.Kind, entry.Name, entry.Tags, entry.BuildID = catalog.Template, b.Name, b.Tags, b.BuildID
-	return "finalize", v.catalog.Add(entry)
+	return "finalize", v.Publish(entry)
 }

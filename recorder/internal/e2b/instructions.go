@@ -72,7 +72,7 @@ func (v *server) firstStage(ctx context.Context, b *build.Builder, t template) (
 // findImage fetches an image that the store lacks, if the operator allows that. It never takes a name for a path.
 func (v *server) findImage(ctx context.Context, ref string, progress func(string)) (string, error) {
 	images := storedir.Images(v.Store.Dir())
-	if built, err := v.catalog.Image(ref); built != nil || err != nil || !v.Pull || ref == image.Host {
+	if built, err := v.Catalog.Image(ref); built != nil || err != nil || !v.Pull || ref == image.Host {
 		return ref, err
 	}
 	if found, err := images.Find(ref); err == nil {

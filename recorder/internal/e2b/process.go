@@ -296,6 +296,15 @@ func (sb *sandbox) recordRunning(ctx context.Context, all bool) error {
 	return nil
 }
 
+// recordAll leaves no command without a step, and no output outside one. For that it may add a step with this command.
+func (sb *sandbox) recordAll(ctx context.Context, command string) error {
+	err := sb.recordRunning(ctx, true)
+	if err == nil && sb.hasUnrecordedOutput() {
+		_, err = sb.mark(ctx, command)
+	}
+	return err
+}
+
 func (sb *sandbox) hasUnrecordedOutput() bool {
 	sb.mu.Lock()
 	defer sb.mu.Unlock()

@@ -162,10 +162,7 @@ func (sb *sandbox) endLocked(state sessions.SandboxState, keepMemory bool) error
 	busy := len(sb.processes) > 0
 	sb.mu.Unlock()
 
-	err := sb.recordRunning(ctx, true)
-	if err == nil && sb.hasUnrecordedOutput() {
-		_, err = sb.mark(ctx, map[sessions.SandboxState]string{sessions.SandboxPaused: "pause", sessions.SandboxKilled: "kill"}[state])
-	}
+	err := sb.recordAll(ctx, map[sessions.SandboxState]string{sessions.SandboxPaused: "pause", sessions.SandboxKilled: "kill"}[state])
 	at, resolveErr := sessions.Resolve(sb.Store, sb.name)
 	if resolveErr != nil {
 		return resolveErr

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +27,9 @@ const (
 	defaultHome = "/home/" + defaultUser
 	maxTimeout  = 365 * 24 * time.Hour
 	pageSize    = 100
+
+	namePrefix     = "e2b"
+	nameRandomness = 17
 )
 
 type newSandbox struct {
@@ -60,6 +64,9 @@ func (k keepMemory) wanted() bool { return k.Memory == nil || *k.Memory }
 func handleSandbox[Body any](v *server, pattern string, serve func(http.ResponseWriter, *http.Request, call, Body) error) {
 	handleJSON(v.control, pattern, func(w http.ResponseWriter, r *http.Request, body Body) error {
 		sb, found, err := v.find(r.PathValue("id"))
+		if err == nil && r.Method == http.MethodPost && slices.Contains([]string{"pause", "snapshots", "fork"}, path.Base(r.URL.Path)) {
+			err = v.reportLoss(found, notCarriedOut)
+		}
 		if err != nil {
 			return err
 		}
@@ -93,7 +100,7 @@ func (v *server) routeSandboxes() {
 			}
 			return reply(w, http.StatusCreated, v.connection(r, made))
 		})
-		handle(v.control, "GET "+prefix+"/sandboxes", v.list)
+		handle(v.control, "GET "+prefix+"/sandboxes", func(w http.ResponseWriter, r *http.Request) error { return List(w, r, v.Store.Sessions) })
 		handleSandbox(v, "POST "+prefix+"/sandboxes/{id}/connect", v.connect)
 	}
 	handleSandbox(v, "POST /sandboxes/{id}/resume", v.connect)
@@ -104,7 +111,10 @@ func (v *server) routeSandboxes() {
 		return reply(w, http.StatusOK, info)
 	})
 	handleSandbox(v, "DELETE /sandboxes/{id}", func(w http.ResponseWriter, _ *http.Request, c call, _ struct{}) error {
-		return noContent(w, c.sandbox.change(func(sessions.Session) error { return c.endLocked(sessions.SandboxKilled, true) }))
+		return noContent(w, c.sandbox.change(func(now sessions.Session) error {
+			loss := v.reportLoss(now, "the sandbox has now been killed")
+			return cmp.Or(c.endLocked(sessions.SandboxKilled, true), loss)
+		}))
 	})
 	handleSandbox(v, "POST /sandboxes/{id}/pause", func(w http.ResponseWriter, _ *http.Request, c call, body keepMemory) error {
 		return noContent(w, c.whileRunning(func() error { return c.endLocked(sessions.SandboxPaused, body.wanted()) }))
@@ -168,7 +178,7 @@ func (v *server) start(ctx context.Context, from catalog.Entry, state sessions.S
 		return made, err
 	}
 	// The name is a label in host names, and all that guards the sandbox's public ports.
-	state.Name, state.State = "e2b"+strings.ToLower(rand.Text()[:17]), sessions.SandboxRunning
+	state.Name, state.State = namePrefix+strings.ToLower(rand.Text()[:nameRandomness]), sessions.SandboxRunning
 	request, labels := v.Sandbox, map[string]string{}
 	maps.Copy(labels, request.Labels)
 	maps.Copy(labels, metadata)
@@ -273,7 +283,8 @@ func (v *server) connect(w http.ResponseWriter, r *http.Request, c call, body st
 	return reply(w, status, v.connection(r, connected))
 }
 
-func (v *server) list(w http.ResponseWriter, r *http.Request) error {
+// List answers a request for the sandboxes. It may fail only before it writes.
+func List(w http.ResponseWriter, r *http.Request, listSessions func() ([]sessions.Session, error)) error {
 	query := r.URL.Query()
 	metadata, err := url.ParseQuery(query.Get("metadata"))
 	var after time.Time
@@ -284,7 +295,7 @@ func (v *server) list(w http.ResponseWriter, r *http.Request) error {
 		return invalid("the filter cannot be read: %w", err)
 	}
 	states := cmp.Or(strings.Join(query["state"], ","), map[bool]string{true: "running,paused", false: "running"}[strings.HasPrefix(r.URL.Path, "/v2")])
-	all, err := v.Store.Sessions()
+	all, err := listSessions()
 	if err != nil {
 		return err
 	}

@@ -12,13 +12,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/stepwind/stepwind/recorder/api"
-	"github.com/stepwind/stepwind/recorder/internal/catalog"
 	"github.com/stepwind/stepwind/recorder/internal/egress"
 	"github.com/stepwind/stepwind/recorder/internal/session"
 	"github.com/stepwind/stepwind/sessions"
@@ -36,15 +34,12 @@ const maxJSON = 2 * sessions.MaxCommand
 // Service holds the state that all of a recorder's E2B clients share. It is safe for concurrent use.
 type Service struct {
 	*session.Manager
-	catalog catalog.Catalog
 	// servers has each *server by its ID, sandboxes each *sandbox by its name, and builds each *templateBuild by its ID.
 	servers, sandboxes, builds sync.Map
 }
 
 // New returns a service that no client can reach until Serve is called.
-func New(m *session.Manager) *Service {
-	return &Service{Manager: m, catalog: catalog.Catalog(m.Store.Dir())}
-}
+func New(m *session.Manager) *Service { return &Service{Manager: m} }
 
 // server is the API as one operator offers it.
 type server struct {
@@ -100,14 +95,12 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // route finds whom a request is for: by its host name, by its headers, or by the signature in its URL.
 func (v *server) route(w http.ResponseWriter, r *http.Request) error {
-	name, port := r.Header.Get("E2b-Sandbox-Id"), r.Header.Get("E2b-Sandbox-Port")
-	if label, ours := strings.CutSuffix(strings.ToLower((&url.URL{Host: r.Host}).Hostname()), "."+v.Domain); ours && strings.Contains(label, "-") {
-		port, name, _ = strings.Cut(label, "-")
-	}
+	name, port := Addressee(r, v.Domain)
 	switch {
 	case name == "" && r.URL.Path == "/files" && r.URL.Query().Has("signature"):
-		name = v.signedFor(r)
-	case name == "" && strings.HasPrefix(r.URL.Path, uploadPath): // its URL is its key
+		all, _ := v.Store.Sessions() // with none, the signature fits no sandbox
+		name = SignedFor(r, v.Key, all)
+	case name == "" && strings.HasPrefix(r.URL.Path, UploadPath):
 		v.control.ServeHTTP(w, r)
 		return nil
 	case name == "" && !equal(r.Header.Get("X-API-Key"), v.Key):
@@ -155,6 +148,9 @@ func (v *server) routeInside(w http.ResponseWriter, r *http.Request, name string
 	if err == nil && found.Sandbox.PrivatePorts && !hasAccess && !hasTraffic && port != envdPort {
 		return failure{http.StatusForbidden, "this sandbox takes no public traffic: send its token as " + trafficHeader}
 	}
+	if err == nil && (port == interpreterPort || port == envdPort) && r.URL.Path != "/health" {
+		err = v.reportLoss(found, notCarriedOut)
+	}
 	if err == nil && found.Sandbox.State == sessions.SandboxPaused && found.Sandbox.AutoResume && (port != envdPort || r.URL.Path != "/health") {
 		found, err = sb.connect(r.Context(), defaultTimeout)
 	}
@@ -185,8 +181,10 @@ func (v *server) routeInside(w http.ResponseWriter, r *http.Request, name string
 }
 
 // token derives a sandbox's credential from the key, so that the store holds none.
-func (v *server) token(purpose, name string) string {
-	mac := hmac.New(sha256.New, []byte(v.Key))
+func (v *server) token(purpose, name string) string { return token(v.Key, purpose, name) }
+
+func token(key, purpose, name string) string {
+	mac := hmac.New(sha256.New, []byte(key))
 	fmt.Fprint(mac, purpose, " ", name)
 	return fmt.Sprintf("%x", mac.Sum(nil))
 }

@@ -7,25 +7,26 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/stepwind/stepwind/sessions"
 )
 
-// signedFor returns the sandbox whose token signed a file's URL, which may name none.
-func (v *server) signedFor(r *http.Request) string {
-	all, _ := v.Store.Sessions() // with none, the signature fits no sandbox
+// SignedFor returns the sandbox whose token signed a file's URL, which may name none.
+func SignedFor(r *http.Request, key string, all []sessions.Session) string {
 	for _, s := range all {
-		if sandboxOf(s) != nil && v.hasSignature(r, s.Name) {
+		if sandboxOf(s) != nil && hasSignature(r, key, s.Name) {
 			return s.Name
 		}
 	}
 	return ""
 }
 
-func (v *server) hasSignature(r *http.Request, name string) bool {
+func hasSignature(r *http.Request, key, name string) bool {
 	query, operation := r.URL.Query(), "write"
 	if r.Method == http.MethodGet || r.Method == http.MethodHead {
 		operation = "read"
 	}
-	signed := []string{query.Get("path"), operation, query.Get("username"), v.token("access", name)}
+	signed := []string{query.Get("path"), operation, query.Get("username"), token(key, "access", name)}
 	if query.Has("signature_expiration") {
 		signed = append(signed, query.Get("signature_expiration"))
 	}
@@ -35,7 +36,7 @@ func (v *server) hasSignature(r *http.Request, name string) bool {
 
 func (v *server) checkSignature(r *http.Request, name string) error {
 	// With a user in its header, the request would be for more than was signed.
-	if _, _, asUser := r.BasicAuth(); asUser || !v.hasSignature(r, name) {
+	if _, _, asUser := r.BasicAuth(); asUser || !hasSignature(r, v.Key, name) {
 		return failure{http.StatusUnauthorized, "invalid signature"}
 	}
 	if text := r.URL.Query().Get("signature_expiration"); text != "" {

@@ -20,16 +20,16 @@ func (v *server) routeSnapshots() {
 	handleSandbox(v, "POST /sandboxes/{id}/snapshots", v.snapshot)
 	handleSandbox(v, "POST /sandboxes/{id}/fork", v.fork)
 	handle(v.control, "GET /snapshots", func(w http.ResponseWriter, r *http.Request) error {
-		entries, err := v.entries()
+		query, listed := r.URL.Query(), map[string]object{}
+		name, tag := splitTag(query.Get("name"))
+		entries, err := v.entries(func(e catalog.Entry) bool {
+			return e.Kind == catalog.Snapshot && cmp.Or(query.Get("sandboxID"), e.Sandbox) == e.Sandbox && cmp.Or(name, e.Name) == e.Name && (tag == "" || slices.Contains(e.Tags, tag))
+		})
 		if err != nil {
 			return err
 		}
-		query, listed := r.URL.Query(), map[string]object{}
-		name, tag := splitTag(query.Get("name"))
 		for _, e := range entries {
-			if e.Kind == catalog.Snapshot && cmp.Or(query.Get("sandboxID"), e.Sandbox) == e.Sandbox && cmp.Or(name, e.Name) == e.Name && (tag == "" || slices.Contains(e.Tags, tag)) {
-				listed[fmt.Sprintf("%020d%s", e.Created.UnixNano(), e.Step)] = snapshotJSON(e)
-			}
+			listed[fmt.Sprintf("%020d%s", e.Created.UnixNano(), e.Step)] = snapshotJSON(e)
 		}
 		return replyWithPage(w, r, listed)
 	})
@@ -71,9 +71,9 @@ func (v *server) snapshot(w http.ResponseWriter, r *http.Request, c call, body s
 	}
 	entry := catalog.Entry{
 		Kind: catalog.Snapshot, Name: cmp.Or(name, taken.ID), Tags: []string{cmp.Or(tag, defaultTag)}, BuildID: newUUID(),
-		Step: taken.ID, Created: time.Now().UTC(), Sandbox: c.name, FilesOnly: !body.wanted(),
+		Step: taken.ID, Session: c.name, Created: time.Now().UTC(), Sandbox: c.name, FilesOnly: !body.wanted(),
 	}
-	if err := v.catalog.Add(entry); err != nil {
+	if err := v.Publish(entry); err != nil {
 		return err
 	}
 	return reply(w, http.StatusCreated, snapshotJSON(entry))

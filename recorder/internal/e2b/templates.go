@@ -29,28 +29,25 @@ func splitTag(ref string) (name, tag string) {
 	return name, tag
 }
 
-// entries returns the catalog, less what has been deleted from the store.
-func (s *Service) entries() ([]catalog.Entry, error) {
-	entries, err := s.catalog.All()
-	return slices.DeleteFunc(entries, s.isDeleted), err
-}
-
-func (s *Service) isDeleted(e catalog.Entry) bool {
-	_, err := s.Store.Step(e.Step)
-	return errors.Is(err, sessions.ErrNotFound)
+// entries returns those of the catalog that match, less what has been deleted from the store.
+func (s *Service) entries(matches func(catalog.Entry) bool) ([]catalog.Entry, error) {
+	entries, err := s.Catalog.All()
+	return slices.DeleteFunc(entries, func(e catalog.Entry) bool { return !matches(e) || s.IsDeleted(e) }), err
 }
 
 // findTemplate takes a template, a snapshot, a built image or any ref. The operator's image is an Image with no name.
 func (s *Service) findTemplate(ref string) (catalog.Entry, error) {
-	entries, err := s.catalog.All()
+	entries, err := s.Catalog.All()
 	if err != nil {
 		return catalog.Entry{}, err
 	}
 	name, tag := splitTag(ref)
 	for _, e := range slices.Backward(entries) {
 		named := e.Name == name && (slices.Contains(e.Tags, cmp.Or(tag, defaultTag)) || tag != "" && e.BuildID == tag)
-		if (named || e.Kind == catalog.Snapshot && e.Step == ref || e.Kind == catalog.Image && e.Name == catalog.ImageName(ref)) && !s.isDeleted(e) {
-			return e, nil
+		if named || e.Kind == catalog.Snapshot && e.Step == ref || e.Kind == catalog.Image && e.Name == catalog.ImageName(ref) {
+			if err := s.Reach(e); !errors.Is(err, sessions.ErrNotFound) {
+				return e, err
+			}
 		}
 	}
 	if slices.Contains(builtIn, name) {
@@ -65,8 +62,7 @@ func (s *Service) findTemplate(ref string) (catalog.Entry, error) {
 
 // versions returns the builds of a template.
 func (s *Service) versions(name string) ([]catalog.Entry, error) {
-	entries, err := s.entries()
-	entries = slices.DeleteFunc(entries, func(e catalog.Entry) bool { return e.Name != name })
+	entries, err := s.entries(func(e catalog.Entry) bool { return e.Name == name })
 	if err == nil && len(entries) == 0 && !slices.Contains(builtIn, name) {
 		err = notFound("template %.200q not found", name)
 	}
@@ -94,7 +90,7 @@ func (v *server) routeTemplates() {
 	handle(v.control, "DELETE /templates/{id}", func(w http.ResponseWriter, r *http.Request) error {
 		id := r.PathValue("id")
 		name, _ := splitTag(id)
-		removed, err := v.catalog.Remove(func(e catalog.Entry) bool {
+		removed, err := v.Catalog.Remove(func(e catalog.Entry) bool {
 			return e.Kind != catalog.Image && e.Name == name || e.Kind == catalog.Snapshot && e.Step == id
 		})
 		if err == nil && len(removed) == 0 {
@@ -142,7 +138,7 @@ func (v *server) assignTags(w http.ResponseWriter, _ *http.Request, body struct 
 		return invalid("%.200q is not a template that was built here, so it has no tags", body.Target)
 	}
 	entry.Tags = slices.Compact(slices.Sorted(slices.Values(slices.Concat(entry.Tags, tags))))
-	if err := v.catalog.Add(entry); err != nil {
+	if err := v.Catalog.Add(entry); err != nil {
 		return err
 	}
 	return reply(w, http.StatusCreated, object{"tags": append([]string{}, tags...), "buildID": entry.BuildID})
@@ -155,7 +151,7 @@ func (v *server) removeTags(w http.ResponseWriter, _ *http.Request, body struct 
 	if _, err := v.versions(body.Name); err != nil {
 		return err
 	}
-	return noContent(w, v.catalog.Update(func(entries []catalog.Entry) []catalog.Entry {
+	return noContent(w, v.Catalog.Update(func(entries []catalog.Entry) []catalog.Entry {
 		for i, e := range entries {
 			entries[i].Tags = slices.DeleteFunc(e.Tags, func(tag string) bool { return e.Name == body.Name && slices.Contains(body.Tags, tag) })
 		}

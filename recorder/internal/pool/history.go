@@ -125,6 +125,8 @@ func (p *Pool) PointAt(ctx context.Context, at sessions.Position, how api.Revive
 	}
 	if err = remote.FetchMemory(ctx, p.store, at, how.Trust, remote.Listener{Notice: listener.Say}); err == nil {
 		point.Snapshot, err = p.store.Snapshot(step.ID)
+	} else if !errors.Is(err, remote.ErrForeign) {
+		err = FetchError{err}
 	}
 	switch {
 	case err != nil:
@@ -138,6 +140,11 @@ func (p *Pool) PointAt(ctx context.Context, at sessions.Position, how api.Revive
 	}
 	return point, lost, err
 }
+
+// FetchError is a failure to fetch memory from a remote, which may pass.
+type FetchError struct{ error }
+
+func (e FetchError) Unwrap() error { return e.error }
 
 // withCure names the command that gets round a MemoryError.
 func withCure(err error, at sessions.Position, command string) error {

@@ -37,7 +37,13 @@ func (m *Manager) SetShown(ref, text string) error {
 func (m *Manager) annotate(ref string, change func(*store.Tx, sessions.Position) error) (sessions.Step, error) {
 	at, err := sessions.Resolve(m.Store, ref)
 	if err == nil {
+		err = m.Hold(m.Work.Context, at.Session.Name)
+	}
+	if err == nil {
 		err = m.Store.Update(func(tx *store.Tx) error { return change(tx, at) })
+	}
+	if err == nil {
+		err = m.confirm(at.Session)
 	}
 	if err != nil {
 		return sessions.Step{}, err
@@ -68,5 +74,8 @@ func (m *Manager) Mark(name string, mark api.Mark) (sessions.Session, error) {
 		session, err = tx.SetDetails(session.ID, func(d *sessions.Details) { d.Verdict = verdict })
 		return err
 	})
-	return session, err
+	if err != nil {
+		return session, err
+	}
+	return session, m.Upload(session.Name, false)
 }

@@ -87,7 +87,7 @@ func (m *Manager) NewWith(ctx context.Context, request api.NewSession, listener 
 	}
 	t.setMachine(booted)
 	t.save = save
-	return session, nil
+	return session, m.Upload(session.Name, false)
 }
 
 // redactRequest returns a request's secrets, and takes them out of the rest of it.

@@ -30,6 +30,11 @@ func (t *turn) wake(head sessions.Position, listener api.Listener) (*machine.Mac
 	loss := t.lost[t.id]
 	t.mu.Unlock()
 	m, err := t.Pool.Resume(t.ctx, head, loss, listener)
+	if why := t.unfitMemory(err); why != nil {
+		if err = t.dropMemory(head, why); err == nil {
+			m, err = t.Pool.Resume(t.ctx, head, loss, listener)
+		}
+	}
 	if err == nil {
 		t.setMachine(m)
 	}
@@ -94,6 +99,9 @@ func (m *Manager) Stop(ctx context.Context, name string) (sessions.Session, erro
 	if err := t.stop(); err != nil {
 		return t.session, fmt.Errorf("%s was stopped, but its background work since step %d is lost: %w", t.session.Name, t.session.Steps, err)
 	}
+	if err := m.Upload(t.session.Name, true); err != nil {
+		return t.session, err
+	}
 	return m.Store.Session(t.id)
 }
 
@@ -105,7 +113,7 @@ func (m *Manager) Discard(ctx context.Context, name string) error {
 	}
 	defer t.end()
 	t.discard()
-	return nil
+	return m.Upload(t.session.Name, false)
 }
 
 // StopFilesOnly is Stop for a session that is to go on in a fresh machine, with only its files.
@@ -128,7 +136,10 @@ func (m *Manager) StopFilesOnly(ctx context.Context, name string) error {
 	}
 	point = cmp.Or(point, &sessions.ResumePoint{Tree: head.Tree})
 	point.Snapshot = nil
-	return m.Store.Update(func(tx *store.Tx) error { return tx.SetResumePoint(t.id, point) })
+	if err := m.Store.Update(func(tx *store.Tx) error { return tx.SetResumePoint(t.id, point) }); err != nil {
+		return err
+	}
+	return m.Upload(t.session.Name, false)
 }
 
 // StopAll is for a recorder that has no requests left.
@@ -212,7 +223,7 @@ func (m *Manager) Remove(ctx context.Context, name string) (sessions.Session, er
 	t.discard()
 	m.Pool.ClosePrepared()
 	m.Breakpoints.Release(t.id)
-	return t.session, m.Keyring.DropUnused()
+	return t.session, errors.Join(m.Keyring.DropUnused(), m.Upload(t.session.Name, false))
 }
 
 // RemoveUnused deletes a session, unless it has a machine or a request, or has changed since it was read.

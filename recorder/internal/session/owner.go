@@ -12,6 +12,7 @@ import (
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/breakpoint"
+	"github.com/stepwind/stepwind/recorder/internal/catalog"
 	"github.com/stepwind/stepwind/recorder/internal/events"
 	"github.com/stepwind/stepwind/recorder/internal/keyring"
 	"github.com/stepwind/stepwind/recorder/internal/lifetime"
@@ -38,6 +39,9 @@ type Parts struct {
 	Pipeline    *step.Pipeline
 	Breakpoints *breakpoint.Table
 	Metrics     *metrics.Set
+	Catalog     catalog.Catalog
+	// Fleet is nil for a recorder that is alone.
+	Fleet Fleet
 	// IdleTimeout is how long a machine runs unused before it is stopped.
 	IdleTimeout time.Duration
 }
@@ -144,7 +148,10 @@ func (m *Manager) enter(ctx context.Context, name string, priority priority, lis
 			}
 		}).Stop()
 	}
-	if err := t.wait(); err != nil {
+	if err = m.Hold(ctx, session.Name); err == nil { // now that the session is in use, it will not be given up
+		err = t.wait()
+	}
+	if err != nil {
 		t.end()
 		return nil, err
 	}

@@ -73,6 +73,11 @@ func (t *turn) record(draft step.Draft, listener api.Listener) (recorded session
 	if err = cmp.Or(err, context.Cause(t.ctx)); err != nil {
 		return recorded, err
 	}
+	if loss, err := t.TakeLoss(t.session); err != nil {
+		return recorded, err
+	} else if loss != "" {
+		draft.Notices = append([]string{loss}, draft.Notices...)
+	}
 	a := t.Pipeline.Begin(draft, head, m, api.Listener{Notice: listener.Notice, Output: func(chunk sessions.Chunk) {
 		listener.Print(chunk)
 		t.Events.Publish(api.Event{Type: api.StepOutput, SessionID: t.id, Output: api.NewOutput(chunk)})
@@ -85,6 +90,7 @@ func (t *turn) record(draft step.Draft, listener api.Listener) (recorded session
 
 	if recorded, t.save, err = a.Commit(t.ctx, a.Append); err == nil {
 		t.session.Head = recorded.ID
+		err = t.confirm(t.session)
 	}
 	if m != nil && m.Closed() {
 		t.setMachine(nil)

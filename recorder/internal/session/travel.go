@@ -34,7 +34,7 @@ func (m *Manager) Restore(ctx context.Context, ref string, how api.Revive, liste
 	if m.Pool.Full() && !m.Pool.HasPrepared() {
 		_ = t.stop() // nobody else can during this turn, and the next step tells of a failure
 	}
-	revived, err := m.Pool.Revive(t.ctx, at, how, "restore "+at.String(), listener)
+	revived, err := m.revive(t.ctx, at, how, true, "restore "+at.String(), listener)
 	if err != nil {
 		return none, err
 	}
@@ -61,7 +61,7 @@ func (m *Manager) Restore(ctx context.Context, ref string, how api.Revive, liste
 			slog.Error("stop the machine that a restore replaced", "session", restored.Session, "error", err)
 		}
 	})
-	return restored, nil
+	return restored, m.Upload(restored.Session, false)
 }
 
 // retire ends the machine that a restore replaced. Its background work goes with the kept steps, if there are any.
@@ -76,10 +76,10 @@ func retire(m *machine.Machine, kept *turn) error {
 
 // Branch starts a session at a step of another, with that step's machine.
 func (m *Manager) Branch(ctx context.Context, ref string, request api.Branch, listener api.Listener) (sessions.Session, error) {
-	return m.BranchWith(ctx, ref, request, listener, func(*sessions.Details) {})
+	return m.BranchWith(ctx, ref, request, listener, nil)
 }
 
-// BranchWith is Branch for a caller that changes the details that the branch inherits.
+// BranchWith is Branch for a caller that changes the details that the branch inherits, and that needs the step's memory.
 func (m *Manager) BranchWith(ctx context.Context, ref string, request api.Branch, listener api.Listener, amend func(*sessions.Details)) (none sessions.Session, err error) {
 	at, err := sessions.Resolve(m.Store, ref)
 	if err != nil {
@@ -100,8 +100,11 @@ func (m *Manager) BranchWith(ctx context.Context, ref string, request api.Branch
 		return none, err
 	}
 	defer done()
-	amend(&at.Session.Details)
-	revived, err := m.Pool.Revive(ctx, at, request.Revive, fmt.Sprint("branch ", at, " ", cmp.Or(request.Name, "NAME")), listener)
+	if amend != nil {
+		amend(&at.Session.Details)
+	}
+	filesWillDo := amend == nil && request.Experiment == "" && at.Session.Config.Agent == nil
+	revived, err := m.revive(ctx, at, request.Revive, filesWillDo, fmt.Sprint("branch ", at, " ", cmp.Or(request.Name, "NAME")), listener)
 	if err != nil {
 		return none, err
 	}
@@ -133,7 +136,11 @@ func (m *Manager) BranchWith(ctx context.Context, ref string, request api.Branch
 		listener.Say("the new number of CPUs holds, but programs still count as many as before; with --files-only they count the new number")
 	}
 	t.setMachine(revived)
-	return m.Store.Session(t.id)
+	branch, err := m.Store.Session(t.id)
+	if err != nil {
+		return none, err
+	}
+	return branch, m.Upload(branch.Name, false)
 }
 
 // adopt records a session's backend and image, and whether its machine is a fresh

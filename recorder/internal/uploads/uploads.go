@@ -28,7 +28,9 @@ const (
 // Dir holds uploads until they are deleted, they expire or the recorder ends.
 type Dir struct {
 	Path string
-	open sync.Map // of *File
+	// Fetch, if it is set, writes out an upload that was sent elsewhere, or fails with fs.ErrNotExist.
+	Fetch func(id string, to io.Writer) error
+	open  sync.Map // of *File
 }
 
 // Add stores an archive.
@@ -98,6 +100,11 @@ type File struct {
 func (d *Dir) Open(id string) (*File, error) {
 	path := filepath.Join(d.Path, id)
 	info, err := os.Stat(path)
+	if errors.Is(err, fs.ErrNotExist) && d.Fetch != nil && id == filepath.Base(id) {
+		if err = d.fetch(id, path); err == nil {
+			info, err = os.Stat(path)
+		}
+	}
 	if id != filepath.Base(id) || errors.Is(err, fs.ErrNotExist) || err == nil && info.IsDir() {
 		return nil, api.ReasonNoUpload.Mark(sessions.Errorf(sessions.ErrNotFound, "there is no upload %q", id))
 	} else if err != nil {
@@ -109,6 +116,17 @@ func (d *Dir) Open(id string) (*File, error) {
 	}
 	d.open.Store(file, true)
 	return file, nil
+}
+
+func (d *Dir) fetch(id, path string) error {
+	file, err := os.CreateTemp(d.Path, "fetch")
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(d.Fetch(id, file), file.Close()); err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
+	}
+	return os.Rename(file.Name(), path)
 }
 
 // OpenIfAny returns nil for an empty ID.

@@ -3,18 +3,13 @@ package tcp
 import (
 	"context"
 	"fmt"
-	"net"
 	"net/http"
 )
 
 // ServeMetrics binds a port that needs no token, and answers on it in the background until the context ends.
 // The address is as in Options. It has only /metrics, /healthz, and /readyz, which fails while ready does. Ready may be nil.
 func ServeMetrics(ctx context.Context, address string, metrics http.Handler, ready func() error) (url string, err error) {
-	host, port, err := splitAddress(address)
-	if err != nil {
-		return "", err
-	}
-	listener, err := net.Listen("tcp", net.JoinHostPort(host, port))
+	listener, err := Bind(address)
 	if err != nil {
 		return "", err
 	}

@@ -38,6 +38,8 @@ type Options struct {
 	Companion Companion
 	// AlsoTLS lets a port with no CertFile take TLS connections too.
 	AlsoTLS *tls.Certificate
+	// Grace is how long requests may run on once Serve's context has ended. The default is two seconds.
+	Grace time.Duration
 }
 
 // Companion is another API on the same port. The checks on Host, Origin and size cover its requests, but it checks their keys itself.
@@ -61,6 +63,7 @@ type Listener struct {
 
 	listener net.Listener
 	guard    guard
+	grace    time.Duration
 }
 
 // Listen binds the port.
@@ -77,7 +80,7 @@ func Listen(options Options) (*Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Listener{guard: guard{companion: options.Companion, token: options.Token, readToken: options.ReadToken, maxRequest: options.MaxRequest, names: append([]string{"localhost", host}, options.HostNames...)}}
+	l := &Listener{grace: cmp.Or(options.Grace, replyGrace), guard: guard{companion: options.Companion, token: options.Token, readToken: options.ReadToken, maxRequest: options.MaxRequest, names: append([]string{"localhost", host}, options.HostNames...)}}
 	var secure *tls.Config
 	if (options.CertFile == "") != (options.KeyFile == "") {
 		return nil, errors.New("TLS needs both a certificate and its key")
@@ -103,6 +106,15 @@ func Listen(options Options) (*Listener, error) {
 	return l, nil
 }
 
+// Bind listens at an address as Options has it, with no guard.
+func Bind(address string) (net.Listener, error) {
+	host, port, err := splitAddress(address)
+	if err != nil {
+		return nil, err
+	}
+	return net.Listen("tcp", net.JoinHostPort(host, port))
+}
+
 func splitAddress(address string) (host, port string, err error) {
 	if !strings.Contains(address, ":") {
 		address = ":" + address
@@ -126,7 +138,7 @@ func (l *Listener) Serve(ctx context.Context, handler http.Handler) error {
 		return err
 	case <-ctx.Done():
 	}
-	grace, cancel := context.WithTimeout(context.Background(), replyGrace)
+	grace, cancel := context.WithTimeout(context.Background(), l.grace)
 	defer cancel()
 	if server.Shutdown(grace) != nil {
 		return server.Close() // streams never end by themselves
