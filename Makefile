@@ -8,7 +8,7 @@ BIN := $(CURDIR)/bin
 KVMHOST := $(BIN)/tools/kvmhost
 export STEPWIND_HELPERS := $(BIN)
 
-.PHONY: build demo install dist vulncheck test test-full test-here test-race test-firecracker test-firecracker-if-able kvmhost soak fixtures bench cross pictures openapi reference lint compat clean
+.PHONY: build demo install dist image vulncheck test test-full test-here test-race test-firecracker test-firecracker-if-able kvmhost soak fixtures bench cross pictures openapi reference lint compat clean
 
 # Only stepwind carries the version, so that a new commit alone does not change the helpers, which stores keep by hash.
 VERSIONED = -ldflags './cmd/stepwind=$(patsubst -ldflags=%,%,$(filter -ldflags=%,$(GOFLAGS))) -X main.linkedVersion=$(shell deploy/packages/version)'
@@ -22,14 +22,19 @@ demo: build
 
 install: build
 	install -d $(DESTDIR)$(PREFIX)/bin
-	install $(BIN)/stepwind $(BIN)/stepwind-guest $(BIN)/stepwind-gvisor $(DESTDIR)$(PREFIX)/bin
+	install $(BIN)/stepwind $(BIN)/stepwind-guest $(BIN)/stepwind-gvisor $(BIN)/stepwind-fleet $(DESTDIR)$(PREFIX)/bin
 	@echo "Installed in $(PREFIX)/bin, which should be on your PATH."
 
 # Packages, in dist/. Each target that is not this machine's takes minutes to compile.
 TARGETS ?= linux/amd64 linux/arm64 darwin/arm64 darwin/amd64
 FORMATS ?= archive wheel deb rpm
-dist: build
+dist:
+	go build $(VERSIONED) -o $(BIN)/ ./cmd/stepwind
 	deploy/packages/build '$(FORMATS)' $(TARGETS)
+
+# The container image, in dist/. docs/kubernetes.md has its variables.
+image:
+	deploy/image/build
 
 VULNDB ?= https://vuln.go.dev
 vulncheck:
