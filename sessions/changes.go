@@ -24,9 +24,15 @@ func Changes(objects object.Getter, before, after object.ID, moved map[string]st
 				goneByContent[change.Before.Content] = append(goneByContent[change.Before.Content], len(changes))
 			}
 		}
+		if len(changes) == cap(changes) { // append alone would copy a long list five times over
+			changes = slices.Grow(changes, len(changes))
+		}
 		changes = append(changes, FileChange{Path: change.Path, Before: change.Before, After: change.After})
 	}
 
+	if len(gone) == 0 {
+		return changes, nil
+	}
 	renamed := map[string]bool{}
 	pair := func(to *FileChange, from FileChange) {
 		if to.From != "" || renamed[from.Path] || to.After.Kind != from.Before.Kind {

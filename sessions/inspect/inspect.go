@@ -95,10 +95,10 @@ func (r *report) record(record *sessions.Record, trace sessions.Trace) {
 	r.stream(sessions.Background, record.Output.Background)
 	r.blob(sessions.Finding{In: "arguments"}, record.Call.Arguments)
 	r.blob(sessions.Finding{In: "the submitted diff"}, record.Call.SubmittedBlob())
-	var written, others []string
+	written, others := make([]string, 0, len(trace.Files)), []string(nil)
 	for _, change := range trace.Files {
-		if others = append(others, change.From, change.Before.Target, change.Program); change.After.Exists() {
-			written = append(written, change.Path, change.After.Target)
+		if others = appendTexts(others, change.From, change.Before.Target, change.Program); change.After.Exists() {
+			written = appendTexts(written, change.Path, change.After.Target)
 		} else {
 			others = append(others, change.Path)
 		}
@@ -282,6 +282,16 @@ func (r *report) mask(content blob.Blob, matches []secret.Match) {
 		}
 		return false, nil
 	}))
+}
+
+// appendTexts leaves out empty ones, which are most of a large trace's.
+func appendTexts(list []string, texts ...string) []string {
+	for _, text := range texts {
+		if text != "" {
+			list = append(list, text)
+		}
+	}
+	return list
 }
 
 func commands(running sessions.Running) (texts []string) {

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/stepwind/stepwind/sessions/internal/codec"
 	"github.com/stepwind/stepwind/sessions/object"
 )
 
@@ -134,11 +133,8 @@ func (t *Tree) load(id object.ID) (*node, error) {
 }
 
 func parseNode(id object.ID, data []byte) (*node, error) {
-	n := new(node)
-	if err := codec.Decode(data, n); err != nil {
-		return nil, err
-	}
-	if !n.valid() {
+	n, ok := decodeNode(data)
+	if !ok || !n.valid() {
 		return nil, damaged(id)
 	}
 	return n, nil
@@ -155,7 +151,7 @@ func (n *node) key(i int) string {
 
 func (n *node) valid() bool {
 	leaf := n.Height == 0
-	if n.Height > maxHeight || n.len() > maxFanout || leaf != (len(n.Entries) > 0) || leaf == (len(n.Children) > 0) {
+	if leaf != (len(n.Entries) > 0) || leaf == (len(n.Children) > 0) {
 		return false
 	}
 	for i := range n.len() {
@@ -172,6 +168,10 @@ func damaged(id object.ID) error {
 
 // Compare orders paths so that a directory's contents directly follow it.
 func Compare(a, b string) int {
+	const stride = 8 // neighbours in a tree have long prefixes in common
+	for len(a) >= stride && len(b) >= stride && a[:stride] == b[:stride] {
+		a, b = a[stride:], b[stride:]
+	}
 	for i := range min(len(a), len(b)) {
 		switch {
 		case a[i] == b[i]:
