@@ -62,6 +62,9 @@ func TestASecondCopyOfAFolderEqualsAWholeOne(t *testing.T) {
 	require.Equal(t, whole.Findings, second.Findings)
 	require.Equal(t, whole.Masks, second.Masks)
 	require.NotEmpty(t, second.Masks)
+	trace, err := second.LoadTrace(c.Store)
+	require.NoError(t, err)
+	require.Zero(t, trace.WritersUnknown, "no process wrote the files that were kept")
 	// A file that was sent again would have been changed just now.
 	require.Equal(t, c.ok("exec", "second", "--", "stat -c %y same/plain"), c.ok("exec", "second", "--", "stat -c %z same/plain"))
 

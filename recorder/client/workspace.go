@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/stepwind/stepwind/recorder/api"
+	"github.com/stepwind/stepwind/recorder/internal/catalog"
 	"github.com/stepwind/stepwind/recorder/internal/storedir"
 	"github.com/stepwind/stepwind/recorder/internal/workspace"
 	"github.com/stepwind/stepwind/sessions"
@@ -56,6 +57,9 @@ func (c *Client) newWithWorkspace(ctx context.Context, local Local, request api.
 // copyMemo names the file that says what the last such session has of a folder. It is empty if none could serve.
 func (c *Client) copyMemo(dir string, request api.NewSession, hidden []string) string {
 	if c.daemon == nil || len(request.Secrets) > 0 {
+		return ""
+	}
+	if built, _ := catalog.Catalog(c.daemon.store).Image(request.Image); built != nil { // its own files are the base
 		return ""
 	}
 	key := sha256.Sum256(fmt.Appendf(nil, "%q", append([]string{dir, request.WorkDir, request.Image, request.User}, hidden...)))

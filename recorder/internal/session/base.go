@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"path"
+	"slices"
 	"strings"
 
 	"github.com/stepwind/stepwind/recorder/api"
@@ -44,7 +44,7 @@ func (m *Manager) boot(ctx context.Context, config sessions.Config, built sessio
 	if was := owner.Config; err != nil || was.ImageID != config.ImageID || was.User != config.User || len(was.Secrets)+len(config.Secrets) > 0 {
 		return nil, nil, errUnfitBase
 	}
-	kept, err := m.keptPaths(base.Kept, config.WorkDir)
+	kept, err := m.keptNames(base.Kept)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -62,8 +62,9 @@ func (m *Manager) boot(ctx context.Context, config sessions.Config, built sessio
 	return booted, &step.Record, err
 }
 
-// keepOnly stores a tree of just some paths and the directories above the workspace, and lists the blocks of its files.
-func (m *Manager) keepOnly(root object.ID, kept map[string]bool, workDir string) (_ object.ID, blocks []object.ID, err error) {
+// keepOnly stores a tree of just the workspace, some names in it and the directories above, and lists the blocks of its files.
+// The names are in the tree's order.
+func (m *Manager) keepOnly(root object.ID, kept []string, workDir string) (_ object.ID, blocks []object.ID, err error) {
 	note := func(content blob.Blob) error {
 		return blob.Walk(m.Store, content, func(_ int64, part blob.Blob) (bool, error) {
 			blocks = append(blocks, part.Root)
@@ -71,9 +72,11 @@ func (m *Manager) keepOnly(root object.ID, kept map[string]bool, workDir string)
 		})
 	}
 	var others []string
+	inside := strings.TrimSuffix(workDir, "/") + "/"
+	blocks = make([]object.ID, 0, len(kept))
 	for entry, err := range tree.Open(m.Store, root).Walk("/") {
-		if kept[entry.Path] && entry.File.Exists() {
-			delete(kept, entry.Path)
+		if name, ok := strings.CutPrefix(entry.Path, inside); ok && len(kept) > 0 && name == kept[0] && entry.File.Exists() {
+			kept = kept[1:]
 			err = errors.Join(note(entry.File.Content), note(entry.Before().Content))
 		} else if _, above := sessions.Below(entry.Path, workDir); !above || entry.File.Kind != tree.Dir {
 			others = append(others, entry.Path)
@@ -82,7 +85,7 @@ func (m *Manager) keepOnly(root object.ID, kept map[string]bool, workDir string)
 			return root, nil, errUnfitBase
 		}
 	}
-	if delete(kept, workDir); len(kept) > 0 { // the workspace itself may be the image's
+	if len(kept) > 0 {
 		return root, nil, errUnfitBase
 	}
 	batch := m.Store.Batch()
@@ -93,7 +96,8 @@ func (m *Manager) keepOnly(root object.ID, kept map[string]bool, workDir string)
 	return root, blocks, batch.Commit(func(*store.Tx) error { return nil })
 }
 
-func (m *Manager) keptPaths(upload, workDir string) (map[string]bool, error) {
+// keptNames leaves out the workspace itself, which is always kept, and may be the image's.
+func (m *Manager) keptNames(upload string) ([]string, error) {
 	file, err := m.Uploads.Open(upload)
 	if err != nil {
 		return nil, err
@@ -105,9 +109,7 @@ func (m *Manager) keptPaths(upload, workDir string) (map[string]bool, error) {
 	} else if len(names) > maxKeptNames {
 		return nil, sessions.Errorf(sessions.ErrInvalid, "the list of kept files is over the limit of %d GiB", maxKeptNames>>30)
 	}
-	kept := make(map[string]bool, strings.Count(string(names), "\x00"))
-	for name := range strings.SplitSeq(string(names), "\x00") {
-		kept[path.Join(workDir, name)] = true
-	}
-	return kept, nil
+	kept := slices.DeleteFunc(strings.Split(string(names), "\x00"), func(name string) bool { return name == "." || name == "" })
+	slices.SortFunc(kept, tree.Compare)
+	return slices.Compact(kept), nil
 }

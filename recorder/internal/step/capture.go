@@ -95,6 +95,8 @@ func (a *Attempt) describe(batch *store.Batch, c machine.Capture) (err error) {
 	}
 	if a.Machine != nil {
 		trace.Commands, trace.CommandsOmitted, trace.HasCommands = c.Commands, c.CommandsOmitted, c.HasCommands
+	}
+	if a.Machine != nil && a.Kind != sessions.KindStart { // whose files were copied in, or were there from the boot
 		trace.WritersUnknown = len(slices.DeleteFunc(a.Machine.NameWriters(c, trace.Files), a.session.Config.IsHousekeeping))
 	}
 	before, err := a.parent.LoadRunning(batch)

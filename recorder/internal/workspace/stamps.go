@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"time"
 )
 
@@ -33,7 +34,7 @@ func LoadEarlier(name string) (earlier Earlier) {
 
 // Remember notes, for LoadEarlier, that a step holds the copy as it was last written.
 func (c *Copy) Remember(name, step string) error {
-	earlier := Earlier{Step: step}
+	earlier := Earlier{Step: step, Stamps: make([]uint64, 0, len(c.entries))}
 	for _, e := range c.entries {
 		if !e.skipped && !e.busy && c.settled(e) {
 			earlier.Stamps = append(earlier.Stamps, e.stamp())
@@ -65,6 +66,7 @@ func (c *Copy) Reuse(earlier Earlier) (kept []string) {
 	}
 	// Writing a file gives its directory a new time, so that is written too. Children come last, and so first here.
 	written := map[string]bool{}
+	kept = make([]string, 0, min(len(c.entries), len(known)))
 	for i := len(c.entries) - 1; i >= 0; i-- {
 		e := &c.entries[i]
 		if e.unchanged = known[e.stamp()] && !written[e.name]; !e.unchanged {
@@ -74,25 +76,27 @@ func (c *Copy) Reuse(earlier Earlier) (kept []string) {
 			kept = append(kept, e.name)
 		}
 	}
+	slices.Reverse(kept) // to the order in which the recorder looks for them
 	return kept
 }
 
 // stamp differs whenever the entry might. Unlike the time of the last write, the time of change cannot be set back.
 func (e entry) stamp() uint64 {
 	inode, changed := identity(e.info)
-	var numbers []byte
+	data := append(append(make([]byte, 0, 256), e.name...), 0)
+	data = append(append(data, e.suffix...), 0)
 	for _, n := range []int64{int64(e.info.Mode()), e.info.Size(), e.info.ModTime().UnixNano(), changed.UnixNano(), int64(inode)} {
-		numbers = binary.AppendVarint(numbers, n)
+		data = binary.AppendVarint(data, n)
 	}
-	return hash(e.name + "\x00" + e.suffix + "\x00" + string(numbers))
+	return hash(data)
 }
 
 // dirStamp says only that there is a directory of that name.
-func (e entry) dirStamp() uint64 { return hash(e.name) }
+func (e entry) dirStamp() uint64 { return hash([]byte(e.name)) }
 
-func hash(text string) uint64 {
+func hash(data []byte) uint64 {
 	h := fnv.New64a()
-	_, _ = h.Write([]byte(text)) // never fails
+	_, _ = h.Write(data) // never fails
 	return h.Sum64()
 }
 

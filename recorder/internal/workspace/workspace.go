@@ -98,7 +98,7 @@ func (c *Copy) plan(ctx context.Context) error {
 	var top rules
 	top.ignored = top.ignored.With("", []byte(strings.Join(c.Source.Ignore, "\n")))
 	c.remakeGit = c.Source.Prefix != ""
-	if err := c.addDir(ctx, entry{name: ".", source: c.Source.Dir, info: info}, top); err != nil {
+	if err := c.addDir(c.list(ctx, entry{name: ".", source: c.Source.Dir, info: info}, top)); err != nil {
 		return err
 	}
 	if err := c.addSubfolderRepository(ctx); err != nil {
@@ -110,91 +110,37 @@ func (c *Copy) plan(ctx context.Context) error {
 // Close deletes what was made for the copy.
 func (c *Copy) Close() error { return os.RemoveAll(c.scratch) }
 
-// rules are those in force in one directory.
-type rules struct {
-	// ignored takes paths from the top of the repository, and listed those from the workspace.
-	ignored, listed gitignore.Rules
-}
-
-func (c *Copy) excludes(listed gitignore.Rules) gitignore.Rules {
-	return listed.With("", []byte(strings.Join(c.options.Exclude, "\n")))
-}
-
-func (c *Copy) addDir(ctx context.Context, dir entry, in rules) error {
-	if err := ctx.Err(); err != nil {
-		return err
+// addDir adds what was listed, in order, and tells of what it leaves out.
+func (c *Copy) addDir(dir *listed) error {
+	if dir.fatal != nil {
+		return dir.fatal
+	} else if dir.err != nil {
+		return c.unreadable(dir.entry, dir.err)
 	}
-	children, err := os.ReadDir(dir.source)
-	if err != nil {
-		return c.unreadable(dir, err)
-	}
-	if in, err = c.enter(&dir, children, in); err != nil {
-		return err
-	}
-	c.entries = append(c.entries, dir)
-	c.meter.say(func() string { return fmt.Sprintf("listing the workspace: %d files", len(c.entries)) })
-
-	excluded := c.excludes(in.listed)
-	for _, child := range children {
-		e := entry{name: path.Join(dir.name, child.Name()), source: filepath.Join(dir.source, child.Name()), ignoredWith: dir.ignoredWith}
-		if excluded.Match(e.name, child.IsDir() || child.Name() == ".git") {
-			continue
-		}
-		if e.ignoredWith == "" && child.Name() != ".git" && in.ignored.Match(c.Source.Prefix+e.name, child.IsDir()) {
-			e.ignoredWith = e.name
-		}
-		if err := c.add(ctx, e, in); err != nil {
+	c.entries = append(c.entries, dir.entry)
+	for i := range dir.children {
+		if err := c.add(&dir.children[i]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// enter adds a directory's own rules to those from above.
-func (c *Copy) enter(dir *entry, children []fs.DirEntry, in rules) (rules, error) {
-	relative := strings.TrimPrefix(dir.name+"/", "./")
-	for _, child := range children {
-		if child.Name() != IgnoreFile && child.Name() != ".gitignore" || child.IsDir() {
-			continue
-		}
-		text, err := os.ReadFile(filepath.Join(dir.source, child.Name()))
-		if child.Name() == IgnoreFile {
-			if err != nil { // it may name what must stay out
-				return in, err
-			}
-			in.listed = in.listed.With(strings.TrimSuffix(relative, "/"), text)
-			continue
-		}
-		in.ignored = in.ignored.With(strings.TrimSuffix(c.Source.Prefix+relative, "/"), text)
-		// Virtual environments and caches ignore themselves from inside.
-		if dir.ignoredWith == "" && dir.name != "." && in.ignored.Match(c.Source.Prefix+relative+".gitignore", false) && ignoresAll(text) {
-			dir.ignoredWith = dir.name
-		}
-	}
-	return in, nil
-}
-
-func ignoresAll(text []byte) bool {
-	var own gitignore.Rules
-	return own.With("", text).Match("any name", true) && !strings.Contains(string(text), "!")
-}
-
-func (c *Copy) add(ctx context.Context, e entry, in rules) (err error) {
-	e.info, err = os.Lstat(e.source)
+func (c *Copy) add(e *listed) error {
 	switch {
-	case errors.Is(err, fs.ErrNotExist): // deleted just now
-	case err != nil:
-		return c.unreadable(e, err)
+	case e.info == nil && errors.Is(e.err, fs.ErrNotExist): // deleted just now
+	case e.info == nil:
+		return c.unreadable(e.entry, e.err)
 	case os.SameFile(e.info, c.store):
 		c.options.Notify("left out " + e.source + ", which is Stepwind's own store")
 	case e.info.Mode().Type()&^(fs.ModeDir|fs.ModeSymlink) != 0:
 		c.options.Notify("left out " + e.source + ", which is not a file, a directory or a symlink")
 	case path.Base(e.name) == ".git":
-		return c.addGit(e)
+		return c.addGit(e.entry)
 	case e.info.IsDir():
-		return c.addDir(ctx, e, in)
+		return c.addDir(e)
 	default:
-		c.entries = append(c.entries, e)
+		c.entries = append(c.entries, e.entry)
 	}
 	return nil
 }
