@@ -72,21 +72,21 @@ func (m *Map) Next(ctx context.Context, objects Putter, source Source) (*Map, er
 // so that one new page shifts all later ones; a page's earlier contents are
 // therefore looked for at the shift of the last page that was recognised.
 func (m *Map) storeUnseen(objects Putter, source Source, pages []page) error {
-	const repeated = -1
-	earlier := make(map[object.ID]int64, len(m.pages))
-	for _, p := range m.pages {
-		if _, again := earlier[p.id]; again {
-			p.offset = repeated
-		}
-		earlier[p.id] = p.offset
+	var earlier map[object.ID]int64
+	if !source.Relative { // whose pages are few, and stay in place
+		earlier = m.offsets()
 	}
 	buffer := make([]byte, source.unit())
 	shift := int64(0)
 	for _, p := range pages {
 		if offset, seen := earlier[p.id]; seen {
-			if offset != repeated && !source.Relative {
+			if offset != repeated {
 				shift = offset - p.offset
 			}
+			continue
+		}
+		like := m.pageAt(p.offset + shift)
+		if like == p.id {
 			continue
 		}
 		data := buffer[:min(source.unit(), source.Size-p.offset)]
@@ -96,11 +96,25 @@ func (m *Map) storeUnseen(objects Putter, source Source, pages []page) error {
 		if fingerprintOf(data) != p.print {
 			return errors.New("a snapshot changed while it was being stored")
 		}
-		if err := objects.PutAll([]object.Item{{ID: p.id, Data: data, Like: m.pageAt(p.offset + shift)}}); err != nil {
+		if err := objects.PutAll([]object.Item{{ID: p.id, Data: data, Like: like}}); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// repeated stands for the offset of a page that is in several places.
+const repeated = -1
+
+func (m *Map) offsets() map[object.ID]int64 {
+	offsets := make(map[object.ID]int64, len(m.pages))
+	for _, p := range m.pages {
+		before := len(offsets)
+		if offsets[p.id] = p.offset; len(offsets) == before {
+			offsets[p.id] = repeated
+		}
+	}
+	return offsets
 }
 
 func (m *Map) pageAt(offset int64) object.ID {

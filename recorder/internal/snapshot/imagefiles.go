@@ -3,6 +3,7 @@ package snapshot
 import (
 	"log/slog"
 	"os"
+	"path"
 	"strings"
 
 	"github.com/stepwind/stepwind/sessions"
@@ -38,23 +39,40 @@ func (s *Series) openImageFiles(open []string) (files imageFiles, err error) {
 	}
 	defer root.Close()
 	var opened, bytes int64
-	for _, path := range open {
-		info, err := root.Lstat(strings.TrimPrefix(path, "/"))
-		if err != nil || !info.Mode().IsRegular() {
-			continue
-		}
-		file := imageFile{FileVersion: image.VersionOf(path, info)}
+	for _, version := range versionsIn(root, open) {
+		file := imageFile{FileVersion: version}
 		if !s.pinned[file.FileVersion] {
 			s.pinned[file.FileVersion] = true
 			s.source.PinImageFile(file.FileVersion)
 		}
 		if opened < maxKeptFiles && bytes+file.Size <= maxKeptBytes && !s.source.Images.HasKept(file.FileVersion) {
-			file.unkept, _ = root.Open(strings.TrimPrefix(path, "/")) // without it, the snapshot lasts until the file changes
+			file.unkept, _ = root.Open(strings.TrimPrefix(file.Path, "/")) // without it, the snapshot lasts until the file changes
 			opened, bytes = opened+1, bytes+file.Size
 		}
 		files = append(files, file)
 	}
 	return files, nil
+}
+
+// versionsIn describes those of the paths that are regular files. A root opens every
+// directory on the way to a file, so neighbours in the list share that work.
+func versionsIn(root *os.Root, paths []string) (versions []image.FileVersion) {
+	for len(paths) > 0 {
+		name, count := path.Dir(paths[0]), 1
+		for count < len(paths) && path.Dir(paths[count]) == name {
+			count++
+		}
+		if dir, err := root.OpenRoot(path.Join(".", name)); err == nil {
+			for _, file := range paths[:count] {
+				if info, err := dir.Lstat(path.Base(file)); err == nil && info.Mode().IsRegular() {
+					versions = append(versions, image.VersionOf(file, info))
+				}
+			}
+			_ = dir.Close() // only read from
+		}
+		paths = paths[count:]
+	}
+	return versions
 }
 
 // keep copies into the cache the files that the sandbox has not replaced with its own, and lists them.

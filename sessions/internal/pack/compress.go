@@ -1,6 +1,7 @@
 package pack
 
 import (
+	"bytes"
 	"crypto/subtle"
 	"fmt"
 	"sync"
@@ -10,8 +11,13 @@ import (
 	"github.com/stepwind/stepwind/sessions/object"
 )
 
-// maxXOR is the size of a page. Pages change in place, whereas anything larger is a stream, which shifts.
-const maxXOR = 4096
+const (
+	// maxXOR is the size of a page. Pages change in place, whereas anything larger is a stream, which shifts.
+	maxXOR = 4096
+	// fewBytes is how many of a page's may differ for XOR, which is the quicker. Past that a dictionary
+	// is a quarter smaller, since new data compresses better alone than mixed with what it replaced.
+	fewBytes = 128
+)
 
 // dictionaryID is what a frame calls its base.
 const dictionaryID = 1
@@ -51,9 +57,7 @@ func Compress(id object.ID, data []byte) Record {
 // A marginal gain is refused, so that a drifting page starts afresh as a better base.
 func CompressAgainst(id object.ID, data []byte, baseRecord Record, base []byte) Record {
 	delta := Record{ID: id, Base: baseRecord.ID}
-	if len(base) == len(data) && len(data) <= maxXOR {
-		difference := make([]byte, len(data))
-		subtle.XORBytes(difference, data, base)
+	if difference := slightDifference(data, base); difference != nil {
 		delta.Codec, delta.Payload = ZstdXOR, encoder.EncodeAll(difference, nil)
 	} else {
 		delta.Codec, delta.Payload = ZstdDictionary, encodeWith(base, data)
@@ -65,6 +69,19 @@ func CompressAgainst(id object.ID, data []byte, baseRecord Record, base []byte) 
 		return alone
 	}
 	return delta
+}
+
+// slightDifference returns the XOR of two pages, or nil unless they differ in only a few bytes.
+func slightDifference(data, base []byte) []byte {
+	if len(base) != len(data) || len(data) > maxXOR {
+		return nil
+	}
+	difference := make([]byte, len(data))
+	subtle.XORBytes(difference, data, base)
+	if len(difference)-bytes.Count(difference, []byte{0}) > fewBytes {
+		return nil
+	}
+	return difference
 }
 
 // encodeWith returns nil if zstd will not take the dictionary.

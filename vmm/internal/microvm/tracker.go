@@ -124,7 +124,7 @@ func (t *Tracker) compare(offset int64, data []byte) (runs []vmm.Extent) {
 	for at := int64(0); at < int64(len(data)); at += vmm.PageSize {
 		var sum uint64
 		if page := data[at : at+vmm.PageSize]; !bytes.Equal(page, zeroPage[:]) {
-			sum = maphash.Bytes(t.seed, page) | 1
+			sum = maphash.Comparable(t.seed, [vmm.PageSize]byte(page)) | 1 // twice as quick as Bytes
 		}
 		if old := &sums[(offset+at)%chunkSize/vmm.PageSize]; *old != sum {
 			*old = sum
