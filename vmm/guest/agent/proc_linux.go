@@ -2,7 +2,7 @@ package agent
 
 import (
 	"bytes"
-	"os"
+	"errors"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,14 +15,34 @@ const deletedSuffix = " (deleted)"
 func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
 
 // dirNames lists a directory in /proc. One that has vanished is empty.
-func dirNames(path string) []string {
-	dir, err := os.Open(path)
-	if err != nil {
-		return nil
-	}
-	defer dir.Close()
-	names, _ := dir.Readdirnames(-1)
+func dirNames(path string) (names []string) {
+	readPieces(path, syscall.ReadDirent, func(piece []byte) { _, _, names = syscall.ParseDirent(piece, -1, names) })
 	return names
+}
+
+type procPiece [32 << 10]byte
+
+// procPieces are reused, so that a step touches few fresh pages.
+var procPieces = sync.Pool{New: func() any { return new(procPiece) }}
+
+// readPieces passes on what read returns of a file, and stops at any error. It does without
+// os.File, whose attempt to poll the file takes five more system calls. They are slow in a sandbox.
+func readPieces(path string, read func(int, []byte) (int, error), use func(piece []byte)) {
+	fd, err := syscall.Open(path, syscall.O_RDONLY|syscall.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	defer syscall.Close(fd)
+	buffer := procPieces.Get().(*procPiece)
+	defer procPieces.Put(buffer)
+	for {
+		n, err := read(fd, buffer[:])
+		if n > 0 {
+			use(buffer[:n])
+		} else if !errors.Is(err, syscall.EINTR) {
+			return
+		}
+	}
 }
 
 func listPIDs() map[int]bool {
@@ -33,7 +53,7 @@ func listPIDs() map[int]bool {
 		}
 	}
 	if hasKernelThreads() {
-		children, _ := os.ReadFile("/proc/2/task/2/children") // without it they are passed over one by one
+		children := new(procReader).read("/proc/2/task/2/children") // without it they are passed over one by one
 		for name := range strings.FieldsSeq("2 " + string(children)) {
 			pid, _ := strconv.Atoi(name)
 			delete(pids, pid)
@@ -58,10 +78,7 @@ type procReader struct {
 // read returns a file's contents until the next call, or nothing if its process has gone.
 func (r *procReader) read(path string) []byte {
 	r.buffer.Reset()
-	if file, err := os.Open(path); err == nil {
-		_, _ = r.buffer.ReadFrom(file)
-		_ = file.Close()
-	}
+	readPieces(path, syscall.Read, func(piece []byte) { r.buffer.Write(piece) })
 	return r.buffer.Bytes()
 }
 

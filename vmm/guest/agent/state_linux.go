@@ -23,6 +23,8 @@ const maxOpenFiles = 20_000
 var (
 	stateMu   sync.Mutex
 	stateProc procReader
+	// These are the files that processes have open or mapped, and those that they can write through a mapping.
+	openFiles, mappedFiles pathSet
 )
 
 // State lists the sandbox's processes, its listening ports and the files in use.
@@ -43,7 +45,6 @@ func (a *Agent) State() guest.State {
 	a.mu.Unlock()
 
 	state := guest.State{Breaches: a.limits.takeBreaches()}
-	open, mapped := map[string]bool{}, map[string]bool{}
 	stateProc.deleted = nil
 	deadline := time.Now().Add(execWait)
 	for _, pid := range slices.Sorted(maps.Keys(listPIDs())) {
@@ -59,15 +60,15 @@ func (a *Agent) State() guest.State {
 				state.Processes = append(state.Processes, guest.Process{PID: pid, Command: command[:min(len(command), guest.MaxTextLength)]})
 			}
 		}
-		stateProc.addFiles(pid, open, mapped)
+		stateProc.addFiles(pid, &openFiles, &mappedFiles)
 	}
 	for _, protocol := range []string{"tcp", "tcp6", "udp", "udp6"} {
 		state.Ports = append(state.Ports, listeningPorts(protocol, stateProc.read("/proc/net/"+protocol))...)
 	}
 	state.Ports = slices.DeleteFunc(slices.DeleteFunc(state.Ports, a.tunnels.owns), a.model.owns)
-	state.Open = slices.Sorted(maps.Keys(open))
+	state.Open = openFiles.take()
 
-	now := slices.Sorted(maps.Keys(mapped))
+	now := mappedFiles.take()
 	state.Mapped, a.mapped = slices.Concat(a.mapped, now), now
 	return state
 }
@@ -96,12 +97,7 @@ func (r *procReader) settledCommand(pid int, shellLine string, deadline time.Tim
 }
 
 // addFiles notes the files that a process has open or mapped, and those that it can write through a mapping.
-func (r *procReader) addFiles(pid int, open, mapped map[string]bool) {
-	add := func(set map[string]bool, path []byte) {
-		if !set[string(path)] && len(set) < maxOpenFiles && !bytes.HasSuffix(path, []byte(deletedSuffix)) {
-			set[string(path)] = true
-		}
-	}
+func (r *procReader) addFiles(pid int, open, mapped *pathSet) {
 	for line := range bytes.Lines(r.read(procPath(pid, "maps"))) {
 		start := bytes.IndexByte(line, '/')
 		if start < 0 {
@@ -111,17 +107,17 @@ func (r *procReader) addFiles(pid int, open, mapped map[string]bool) {
 		if bytes.Contains(path, []byte(`\012`)) {
 			path = bytes.ReplaceAll(path, []byte(`\012`), []byte("\n"))
 		}
-		add(open, path)
+		open.add(path)
 		addresses, permissions, _ := bytes.Cut(line, []byte(" "))
 		if len(permissions) > 4 && permissions[1] == 'w' && permissions[3] == 's' {
-			add(mapped, path)
+			mapped.add(path)
 			from, to, _ := strings.Cut(string(addresses), "-")
 			r.noteIfDeleted(string(path), procPath(pid, "map_files/"+strings.TrimLeft(from, "0")+"-"+strings.TrimLeft(to, "0")))
 		}
 	}
 	for _, fd := range dirNames(procPath(pid, "fd")) {
 		if path, _ := os.Readlink(procPath(pid, "fd/"+fd)); strings.HasPrefix(path, "/") {
-			add(open, []byte(path))
+			open.add([]byte(path))
 			r.noteIfDeleted(path, procPath(pid, "fd/"+fd))
 		}
 	}

@@ -7,11 +7,13 @@ package wire
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 
 	"github.com/fxamacker/cbor/v2"
 )
@@ -38,7 +40,7 @@ func (e RemoteError) Error() string { return string(e) }
 
 // Strings travel as bytes, as paths and commands need not be UTF-8. The options are fixed and valid.
 var (
-	encoder, _ = cbor.EncOptions{String: cbor.StringToByteString}.EncMode()
+	encoder, _ = cbor.EncOptions{String: cbor.StringToByteString}.UserBufferEncMode()
 	decoder, _ = cbor.DecOptions{ByteStringToString: cbor.ByteStringToStringAllowed}.DecMode()
 )
 
@@ -70,12 +72,17 @@ func (s *Stream) Send(value any) error {
 
 // Queue sends a value when the buffer fills, or at the next Send or End.
 func (s *Stream) Queue(value any) error {
-	body, err := encoder.Marshal(value)
-	if err != nil {
+	body := bodies.Get().(*bytes.Buffer)
+	defer bodies.Put(body)
+	body.Reset()
+	if err := encoder.MarshalToBuffer(value, body); err != nil {
 		return err
 	}
-	return s.write(frameValue, body)
+	return s.write(frameValue, body.Bytes())
 }
+
+// bodies are reused, since each fresh page that a guest touches goes into its next snapshot.
+var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // QueueBytes is Queue for raw data.
 func (s *Stream) QueueBytes(data []byte) error { return s.write(frameBytes, data) }
