@@ -65,7 +65,10 @@ func setUp() error {
 			return err
 		}
 	}
-	return errors.Join(loadModules(), raiseLoopback())
+	if err := errors.Join(loadModules(), raiseLoopback()); err != nil {
+		return err
+	}
+	return mountDrives()
 }
 
 func loadModules() error {

@@ -42,12 +42,12 @@ type root struct {
 	unnamed []string
 }
 
-// mountRoot lays files over the image, and moves this process into the result.
-func mountRoot(files layer.Source) (r *root, err error) {
+// mountDrives does what all sessions of an image have in common, so that the booted snapshot has it done.
+func mountDrives() error {
 	if _, err := awaitDevice(writableDevice); err != nil {
-		return nil, err
+		return err
 	}
-	err = mountAll(
+	err := mountAll(
 		mount{imageDevice, imageDir, "ext4", unix.MS_RDONLY, ""},
 		mount{writableDevice, driveDir, "ext4", unix.MS_NOATIME, "noauto_da_alloc,nobarrier"},
 		mount{"tmpfs", pointsDir, "tmpfs", 0, "mode=755"},
@@ -55,10 +55,11 @@ func mountRoot(files layer.Source) (r *root, err error) {
 	for _, dir := range []string{upperDir, workDir, pointsDir + "/dev", pointsDir + "/proc", pointsDir + "/sys", pointsDir + guest.RunDir} {
 		err = errors.Join(err, os.MkdirAll(dir, 0o755))
 	}
-	if err != nil {
-		return nil, err
-	}
+	return err
+}
 
+// mountRoot lays files over the image, and moves this process into the result.
+func mountRoot(files layer.Source) (r *root, err error) {
 	r = &root{}
 	r.journal, err = layer.NewJournal(layer.Overlay{Merged: mergedDir, Image: imageDir, Uppers: map[string]string{"/": upperDir}, TrustClose: true})
 	if err != nil {

@@ -19,7 +19,7 @@ const keptBooted = 6
 const bootedSuffix = ".booted"
 
 // Booted is the directory of a cached snapshot, taken once the kernel had
-// started and before any drive was mounted. Each part is a flat, sparse file.
+// started and mounted the drives, and before any session's files. Each part is a flat, sparse file.
 type Booted string
 
 // bootedPath names a booted snapshot after everything that went into it.
