@@ -25,14 +25,12 @@ import (
 
 // baselines are the costs of the runtime alone, with no store and no daemon.
 type baselines struct {
-	// mixed has the workload's steps, in order.
-	mixed, checkpoint, fsync samples
-	setUp                    time.Duration
+	// A command that does nothing, a capture and a checkpoint are the parts of a step, and step has their sums.
+	command, capture, checkpoint, step samples
 	// restore is of the machine after the workload's set-up, and earlyRestore before it.
 	restore, earlyRestore, layOut samples
-	// fullCopy is of the memory and files in use before the mixed steps, which only add to them.
-	fullCopy     samples
-	fullCopySize int64
+	// boot is of a new machine, up to its first output.
+	boot samples
 }
 
 type rawBox struct {
@@ -62,33 +60,32 @@ func (r rawBox) setUp(w workload) {
 	}
 }
 
-func measureRawWorkload(b *testing.B, backend vmm.Backend, w workload) (raw baselines) {
-	box := bootRaw(b, backend, w)
-	defer box.Close()
-	raw.setUp = timed(func() { box.setUp(w) })
-	start := box.point()
-	raw.fullCopy = measure(3, 0, func() { raw.fullCopySize = copyWhole(b, start) })
-	for i := range mixedSteps {
-		raw.mixed = append(raw.mixed, measure(1, w.think, func() { box.run(w.mixed(i)) })...)
-	}
-	raw.fsync = measureFsync(b, w)
-	return raw
-}
-
 func measureRawOperations(b *testing.B, backend vmm.Backend, w workload) (raw baselines) {
 	timer := &layOutTimer{Backend: backend}
 	box := bootRaw(b, timer, w)
-	raw.earlyRestore, _ = timer.restores(b, box.point(), w.repeats/4)
+	early := box.point()
+	raw.earlyRestore, _ = timer.restores(b, early, w.repeats/4)
+	for range w.repeats / 4 {
+		fresh := rawBox{b: b}
+		raw.boot = append(raw.boot, timed(func() {
+			fresh.Box = early.BootFiles(b)
+			fresh.run(sh("echo up"))
+		}))
+		fresh.Close()
+	}
 	box.setUp(w)
 	end := box.point()
 	for range w.repeats {
-		box.run(nothing)
-		_, err := box.Capture(b.Context(), func(layer.Entry, layer.Content) error { return nil })
-		require.NoError(b, err)
 		var snapshot *vmm.Snapshot
-		raw.checkpoint = append(raw.checkpoint, timed(func() { snapshot, err = box.Save(b.Context(), false) }))
+		var err error
+		command := timed(func() { box.run(nothing) })
+		capture := timed(func() { _, err = box.Capture(b.Context(), func(layer.Entry, layer.Content) error { return nil }) })
+		require.NoError(b, err)
+		checkpoint := timed(func() { snapshot, err = box.Save(b.Context(), false) })
 		require.NoError(b, err)
 		snapshot.Release()
+		raw.command, raw.capture, raw.checkpoint = append(raw.command, command), append(raw.capture, capture), append(raw.checkpoint, checkpoint)
+		raw.step = append(raw.step, command+capture+checkpoint)
 	}
 	box.Close()
 	raw.restore, raw.layOut = timer.restores(b, end, w.repeats/4)
@@ -111,11 +108,11 @@ func copyWhole(b *testing.B, point vmmtest.Point) int64 {
 	return size
 }
 
-func measureFsync(b *testing.B, w workload) samples {
+func measureFsync(b *testing.B) samples {
 	file, err := os.Create(filepath.Join(b.TempDir(), "synced"))
 	require.NoError(b, err)
 	defer file.Close()
-	return measure(w.repeats/2, w.think, func() {
+	return measure(10, think, func() {
 		_, err := file.Write(make([]byte, 4096))
 		require.NoError(b, errors.Join(err, file.Sync()))
 	})

@@ -23,6 +23,7 @@ const (
 	shortSession = 50
 	replayedStep = 100
 	forkCount    = 16
+	delayedSteps = 100
 )
 
 // Each of these runs once, whatever b.N is, and prints tables.
@@ -35,16 +36,17 @@ func BenchmarkFirecracker(b *testing.B) {
 
 func benchmarkBackend(b *testing.B, backend vmm.Backend, emulated bool) {
 	vmmtest.NeedBackend(b, backend)
-	load := agentWorkload
+	load, quick := agentWorkload, installedWorkload
 	if emulated {
-		load = emulatedWorkload
+		load, quick = emulatedWorkload, emulatedWorkload
 	}
-	b.Run("steps", func(b *testing.B) { benchmarkSteps(b, backend, load(b)) })
+	b.Run("steps", func(b *testing.B) { benchmarkSteps(b, backend, quick(b)) })
 	b.Run("workload", func(b *testing.B) { benchmarkWorkload(b, backend, load(b)) })
 	if emulated {
 		b.Run("processes", func(b *testing.B) { benchmarkProcesses(b, backend, vmmtest.SmallImage(b), 1, 1000) })
 		return
 	}
+	b.Run("delay", func(b *testing.B) { benchmarkDelay(b, backend, quick(b)) })
 	b.Run("restore", func(b *testing.B) { benchmarkRestore(b, backend) })
 	b.Run("project", func(b *testing.B) { benchmarkProject(b, backend) })
 	b.Run("large", func(b *testing.B) { benchmarkLargeFile(b, backend) })
@@ -59,8 +61,12 @@ func benchmarkSteps(b *testing.B, backend vmm.Backend, w workload) {
 	t := newTable(backend.Info().Name + ": steps and restores; " + w.title)
 	defer t.Flush()
 	t.times("raw: checkpoint", raw.checkpoint, "")
+	t.times("raw: a command that does nothing, after that", raw.command, "")
+	t.times("raw: capture", raw.capture, "")
+	t.times("raw: those three", raw.step, raw.step.against(raw.checkpoint, "the checkpoint"))
 	t.times("raw: restore to first output, before the set-up", raw.earlyRestore, "")
-	t.times("raw: restore to first output, after it", raw.restore, "less "+milliseconds(raw.layOut.p50())+" to hand over the files")
+	t.times("raw: boot to first output", raw.boot, raw.boot.against(raw.earlyRestore, "that"))
+	t.times("raw: restore to first output, after the set-up", raw.restore, "less "+milliseconds(raw.layOut.p50())+" to hand over the files")
 
 	r := newRecorded(b, backend, w)
 	r.setUp(w)
@@ -79,44 +85,65 @@ func benchmarkSteps(b *testing.B, backend vmm.Backend, w workload) {
 	t.times("new to first output", fresh, fresh.against(raw.earlyRestore, "the raw restore"))
 }
 
-// benchmarkWorkload runs the same steps unrecorded and recorded, and times what a user would do without Stepwind.
+// benchmarkWorkload runs the same steps unrecorded and recorded, for their bytes and for the way back to one.
 func benchmarkWorkload(b *testing.B, backend vmm.Backend, w workload) {
-	raw := measureRawWorkload(b, backend, w)
 	t := newTable(backend.Info().Name + ": 200 steps; " + w.title)
 	defer t.Flush()
-	t.times("raw: a small step, not recorded", smallOnes(w, raw.mixed), "")
-	t.times("raw: append and fsync", raw.fsync, "")
-	t.times("raw: a full copy of memory and files", raw.fullCopy, termtext.Bytes(raw.fullCopySize))
-	t.figure(fmt.Sprint("without Stepwind: replay to step ", replayedStep), milliseconds(raw.setUp+raw.mixed[:replayedStep].total()), "with the set-up")
+	box := bootRaw(b, backend, w)
+	replay := timed(func() { box.setUp(w) })
+	var fullCopy int64 // the mixed steps only add to it
+	start := box.point()
+	copies := measure(3, 0, func() { fullCopy = copyWhole(b, start) })
+	for i := range replayedStep {
+		replay += timed(func() { box.run(w.mixed(i)) })
+	}
+	box.Close()
+	t.times("raw: a full copy of memory and files", copies, termtext.Bytes(fullCopy))
+	t.figure(fmt.Sprint("without Stepwind: replay to step ", replayedStep), milliseconds(replay), "with the set-up")
 
 	r := newRecorded(b, backend, w)
 	r.setUp(w)
-	var delays samples
 	for i := range mixedSteps {
-		delays = append(delays, measure(1, w.think, func() { r.run(w.mixed(i)) })[0]-raw.mixed[i])
-		if i+1 == shortSession {
+		if r.run(w.mixed(i)); i+1 == shortSession {
 			stored := r.storedBytes()
 			t.figure(fmt.Sprintf("stored by the first %d steps", shortSession), termtext.Bytes(stored),
 				fmt.Sprintf("%.3f%% of a copy of all %s of memory and disk per step", 100*float64(stored)/(shortSession*(api.DefaultMemory+api.DefaultDisk)), termtext.Bytes(api.DefaultMemory+api.DefaultDisk)))
 		}
 	}
 	stored := r.storedBytes()
-	t.figure("stored by the whole workload", termtext.Bytes(stored), fmt.Sprintf("%.0f times less than a full copy per step", float64(mixedSteps*raw.fullCopySize)/float64(stored)))
+	t.figure("stored by the whole workload", termtext.Bytes(stored), fmt.Sprintf("%.0f times less than a full copy per step", float64(mixedSteps*fullCopy)/float64(stored)))
 	t.times(fmt.Sprint("restore to first output at step ", replayedStep), r.restores(w.repeats/4, fmt.Sprint(r.name, "@", len(w.setUp)+replayedStep), false), "")
-	if w.think > 0 {
-		small := smallOnes(w, delays)
-		t.times("delay added to a small step, after thinking", small, fmt.Sprintf("p99 is %.1f times p50", float64(small.percentile(99))/float64(small.p50())))
-		t.times("without Stepwind: git commit of the workspace", r.gitCommits(w.repeats/2), "on the host, after a one-line edit")
-	}
 }
 
-func smallOnes(w workload, all samples) (s samples) {
-	for i, took := range all {
-		if w.mixed(i).small {
-			s = append(s, took)
+// benchmarkDelay runs the workload's small steps unrecorded and recorded, each after the agent has thought.
+func benchmarkDelay(b *testing.B, backend vmm.Backend, w workload) {
+	timeSmallSteps := func(run func(step)) (s samples) {
+		for i := 0; len(s) < delayedSteps; i++ {
+			if next := w.mixed(i); next.small {
+				s = append(s, measure(1, think, func() { run(next) })...)
+			}
 		}
+		return s
 	}
-	return s
+	t := newTable(fmt.Sprintf("%s: %d small steps; %s", backend.Info().Name, delayedSteps, w.title))
+	defer t.Flush()
+	box := bootRaw(b, backend, w)
+	box.setUp(w)
+	raw := timeSmallSteps(box.run)
+	box.Close()
+	t.times("raw: a small step, not recorded", raw, "")
+	t.times("raw: append and fsync", measureFsync(b), "")
+
+	r := newRecorded(b, backend, w)
+	r.setUp(w)
+	r.settle()
+	delays := timeSmallSteps(r.run)
+	t.times("the same step, recorded", delays, "")
+	for i := range delays {
+		delays[i] -= raw[i]
+	}
+	t.times("delay added to it", delays, fmt.Sprintf("p99 is %.1f times p50", float64(delays.percentile(99))/float64(delays.p50())))
+	t.times("without Stepwind: git commit of the workspace", r.gitCommits(w.repeats/4), "on the host, after a one-line edit")
 }
 
 // gitCommits times commits of a copy of the head's workspace.

@@ -53,7 +53,11 @@ func benchmarkDepth(b *testing.B, backend vmm.Backend) {
 			t.times(fmt.Sprintf("snapshot list at %d steps", listedSteps), measure(3, 0, func() { r.cli("snapshot", "list") }), "")
 		}
 	}
-	early, late := r.restores(10, fmt.Sprint(r.name, "@", shallow), false), r.restores(10, fmt.Sprint(r.name, "@", deep), false)
+	var early, late samples
+	for range 10 { // in turn, so that both meet the same load on the host
+		early = append(early, r.restores(1, fmt.Sprint(r.name, "@", shallow), false)...)
+		late = append(late, r.restores(1, fmt.Sprint(r.name, "@", deep), false)...)
+	}
 	t.times(fmt.Sprint("restore at step ", shallow), early, "")
 	t.times(fmt.Sprint("restore at step ", deep), late, late.against(early, "that"))
 	status, err := r.Status(b.Context())

@@ -32,7 +32,6 @@ type workload struct {
 	project string
 	setUp   []step
 	mixed   func(i int) step
-	think   time.Duration
 	// repeats is how often a quick thing is timed. A slow one is timed a quarter as often.
 	repeats int
 }
@@ -58,6 +57,11 @@ var nothing = small(":")
 // The project is toolz, whose wheel has its tests. The packages come to about 20,000 files.
 const project, packages = "toolz==1.0.0", "pandas==2.2.3 numpy==2.1.3 plotly==5.24.1 pytest==8.3.4"
 
+const (
+	install      = "python3 -m pip install -q --no-index --no-compile --find-links wheels --target site " + packages + " && rm -r wheels"
+	findPackages = "export PYTHONPATH=/workspace/site"
+)
+
 func agentWorkload(b *testing.B) workload {
 	dir := b.TempDir()
 	require.NoError(b, os.CopyFS(filepath.Join(dir, "wheels"), os.DirFS(download(b, "packages", packages))))
@@ -70,9 +74,9 @@ func agentWorkload(b *testing.B) workload {
 
 	modules := []string{"itertoolz", "dicttoolz", "functoolz", "recipes"}
 	return workload{
-		title: "toolz, 20,000 installed files, pandas loaded", image: image.Host, cpus: 2, project: dir, think: think, repeats: 40,
+		title: "toolz, 20,000 installed files, pandas loaded", image: image.Host, cpus: 2, project: dir, repeats: 40,
 		setUp: []step{
-			sh("export PYTHONPATH=/workspace/site; python3 -m pip install -q --no-index --no-compile --find-links wheels --target site %s && rm -r wheels", packages),
+			sh(findPackages + "; " + install),
 			python("import pandas as pd; assert pd.__file__.startswith('/workspace'); runs = pd.DataFrame({'step': range(1000)})"),
 		},
 		mixed: func(i int) step {
@@ -91,6 +95,17 @@ func agentWorkload(b *testing.B) workload {
 			}[i%10]
 		},
 	}
+}
+
+// installedWorkload is agentWorkload with the packages installed on the host beforehand, which saves a minute for each sandbox.
+func installedWorkload(b *testing.B) workload {
+	w := agentWorkload(b)
+	command := exec.Command("sh", "-c", "/usr/bin/"+install)
+	command.Dir = w.project
+	output, err := command.CombinedOutput()
+	require.NoError(b, err, "%s", output)
+	w.setUp[0] = sh(findPackages)
+	return w
 }
 
 // download fetches wheels once, with the host's pip.
