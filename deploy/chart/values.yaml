@@ -92,8 +92,8 @@ recorder:
 
 gateway:
   replicas: 2
-  # How long a new session waits when every recorder is full.
-  queueSeconds: 60
+  # How long a new session waits when every recorder is full. E2B's SDKs give up after 60 seconds.
+  queueSeconds: 45
   # How much of the bucket one gateway keeps on its disk.
   cache: 10G
   # What else clients call the gateway. The Service's and the Ingress's names are added for you.

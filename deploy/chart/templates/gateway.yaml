@@ -32,7 +32,7 @@
         {{- include "stepwind.server" $gateway | nindent 8 }}
         {{- include "stepwind.bucketEnv" . | nindent 8 }}
         {{- include "stepwind.env" . | nindent 8 }}
-        {{- include "stepwind.secretEnv" (list . "STEPWIND_TOKEN" "STEPWIND_READ_TOKEN?" "STEPWIND_FLEET_KEY" "STEPWIND_SHARED_DATABASE?") | trim | nindent 8 }}
+        {{- include "stepwind.secretEnv" (list . "STEPWIND_TOKEN" "STEPWIND_READ_TOKEN?" "STEPWIND_FLEET_KEY") | trim | nindent 8 }}
         {{- include "stepwind.container" . | nindent 8 }}
         {{- if $gateway.tlsSecret }}
         - {name: tls, mountPath: /run/tls, readOnly: true}
