@@ -8,7 +8,7 @@ BIN := $(CURDIR)/bin
 KVMHOST := $(BIN)/tools/kvmhost
 export STEPWIND_HELPERS := $(BIN)
 
-.PHONY: build demo install dist image vulncheck test test-full test-here test-race test-firecracker test-firecracker-if-able kvmhost soak fixtures bench cross pictures openapi reference lint compat clean
+.PHONY: build demo install dist image vulncheck test test-full test-fleet test-here test-race test-firecracker test-firecracker-if-able kvmhost soak fixtures bench cross pictures openapi reference lint compat clean
 
 # Only stepwind carries the version, so that a new commit alone does not change the helpers, which stores keep by hash.
 VERSIONED = -ldflags './cmd/stepwind=$(patsubst -ldflags=%,%,$(filter -ldflags=%,$(GOFLAGS))) -X main.linkedVersion=$(shell deploy/packages/version)'
@@ -59,6 +59,10 @@ test-here: build
 	@command -v claude >/dev/null && command -v codex >/dev/null || echo "Claude Code or Codex is NOT tested: it is not on PATH"
 	go test -timeout 30m -skip '^TestFirecracker$$' $(TESTFLAGS) $(SLOWEST) ./...
 
+# A real API server, etcd and SeaweedFS on loopback, with the chart's objects, and its pods as processes.
+test-fleet: build
+	STEPWIND_TEST_FULL=1 go test -count 1 -timeout 30m -v -run '^TestKubernetes$$' $(TESTFLAGS) ./recorder/fleet
+
 # The race detector needs cgo, so the tests get it and the programs in bin/ stay static. The daemon
 # is one of those, so the recorder is checked by the tests that run it in their own process.
 PACKAGES ?= ./...
@@ -89,6 +93,9 @@ fixtures:
 BACKEND ?= GVisor
 bench-%: build
 	go test -timeout 1h -run '^$$' -bench '^Benchmark$(BACKEND)$$/^$*$$' ./recorder/bench
+
+bench-fleet: build
+	go test -timeout 1h -run '^$$' -bench . -benchtime 1x -p 1 ./recorder/fleet ./sessions/remote
 
 # One package at a time, so that they do not disturb each other's figures.
 bench: build kvmhost

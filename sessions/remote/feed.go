@@ -272,33 +272,28 @@ func (f *Feed) write(ctx context.Context, e *entry) error {
 		if !errors.Is(err, fs.ErrExist) {
 			return err
 		}
-		if err := f.catchUp(ctx); err != nil {
+		if arrived, err := f.catchUp(ctx, e); err != nil || arrived {
 			return err
 		}
 	}
 }
 
-// catchUp allows for a write of its own that arrived although it seemed to fail.
-func (f *Feed) catchUp(ctx context.Context) error {
+// catchUp allows for a write of its own that arrived although it seemed to fail. It reports whether that was the write of e.
+func (f *Feed) catchUp(ctx context.Context, e *entry) (arrived bool, err error) {
 	live, err := f.fleet.Find(ctx, f.name)
-	if err != nil {
-		return err
-	} else if live == nil || live.Owner != f.owner {
-		return ErrMoved
-	} else if live.Version == f.version {
-		return errors.New("the server refuses a write whose condition holds")
+	switch {
+	case err != nil:
+		return false, err
+	case live != nil && live.Owner == e.Owner && bytes.Equal(live.entry.Sealed, e.Sealed):
+		f.last, f.version = e, live.Version
+		return true, nil
+	case live == nil || live.Owner != f.owner:
+		return false, ErrMoved
+	case live.Version == f.version:
+		return false, errors.New("the server refuses a write whose condition holds")
 	}
 	f.version, f.state = live.Version, nil
-	return nil
-}
-
-// Check fails with ErrMoved if the session is no longer this feed's.
-func (f *Feed) Check(ctx context.Context) error {
-	live, err := f.fleet.Find(ctx, f.name)
-	if err == nil && (live == nil || live.Owner != f.owner) {
-		return ErrMoved
-	}
-	return err
+	return false, nil
 }
 
 // Started reports whether the bucket has an entry of the session.

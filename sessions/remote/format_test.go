@@ -128,7 +128,7 @@ func TestADirectoryIsNotTrusted(t *testing.T) {
 	require.Empty(t, written)
 
 	marker := filepath.Join(dir, "stepwind-remote")
-	require.NoError(t, os.WriteFile(marker, []byte("stepwind remote 2\n"), 0o600))
+	require.NoError(t, os.WriteFile(marker, []byte("stepwind remote 3\n"), 0o600))
 	_, err = m.tryPush("fix")
 	require.ErrorContains(t, err, "upgrade Stepwind")
 	require.NoError(t, os.Remove(marker))

@@ -19,12 +19,16 @@ import (
 
 // suite is what every kind of remote does. Each test gets the address of an empty one.
 var suite = map[string]func(t *testing.T, address string){
-	"OnlyNewBytesMove":           onlyNewBytesMove,
-	"EightStoresAllArrive":       eightStoresAllArrive,
-	"OneOfEightWinsAName":        oneOfEightWinsAName,
-	"DivergingLosesNothing":      divergingLosesNothing,
-	"MemoryWaitsUntilItIsNeeded": memoryWaitsUntilItIsNeeded,
-	"ListingPages":               listingPages,
+	"OnlyNewBytesMove":                 onlyNewBytesMove,
+	"EightStoresAllArrive":             eightStoresAllArrive,
+	"OneOfEightWinsAName":              oneOfEightWinsAName,
+	"DivergingLosesNothing":            divergingLosesNothing,
+	"MemoryWaitsUntilItIsNeeded":       memoryWaitsUntilItIsNeeded,
+	"ListingPages":                     listingPages,
+	"PruningFreesOnlyWhatNothingNeeds": pruningFreesOnlyWhatNothingNeeds,
+	"PushesSurvivePrunes":              pushesSurvivePrunes,
+	"AFeedSendsOnlyWhatIsNew":          aFeedSendsOnlyWhatIsNew,
+	"OneOfEightTakesASessionOver":      oneOfEightTakesASessionOver,
 }
 
 func TestDirectory(t *testing.T) {

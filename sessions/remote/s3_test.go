@@ -34,6 +34,23 @@ func TestS3(t *testing.T) {
 		t.Run(name, func(t *testing.T) { test(t, at(t)) })
 	}
 
+	t.Run("APruneMayComeAtAnyPointOfAPush", func(t *testing.T) {
+		aPruneMayComeAtAnyPointOfAPush(t, at(t), func(handle handler) string { return through(t, handle) })
+	})
+	t.Run("AFeedOutlastsAReplyThatIsLost", func(t *testing.T) {
+		aFeedOutlastsAReplyThatIsLost(t, func(handle handler) string { return through(t, handle) })
+	})
+	t.Run("AServerThatIgnoresConditionsCannotHoldAFleet", func(t *testing.T) {
+		_, err := remote.OpenFleet(t.Context(), through(t, func(w http.ResponseWriter, request *http.Request, server http.Handler) {
+			if request.Header.Get("If-Match") != "" {
+				w.Header().Set("ETag", `"any"`)
+			} else {
+				server.ServeHTTP(w, request)
+			}
+		}), fleetKey, remote.Listener{})
+		require.ErrorContains(t, err, "ignores If-Match")
+	})
+
 	t.Run("AServerThatIgnoresConditionsKeepsEveryRival", func(t *testing.T) {
 		var claims sync.WaitGroup
 		claims.Add(8)

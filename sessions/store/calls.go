@@ -7,9 +7,10 @@ import (
 
 // Key ties a step to the request that made it, so that the request can be sent again.
 type Key struct {
-	Session, Name string
+	Session string `cbor:"Session,omitzero"`
+	Name    string `cbor:"Name"`
 	// Digest identifies what the request asked for.
-	Digest string
+	Digest string `cbor:"Digest"`
 }
 
 // SetKey notes that a key made a step.

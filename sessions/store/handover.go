@@ -71,7 +71,7 @@ func (s *Store) FilesOf(config sessions.Config) (paths []string) {
 
 // Place makes a session what it is in another store, with the same ID. Unlike Receive, it trusts that store,
 // and replaces what this one has under the name. The steps run from step 0, and their objects must be here.
-// Files has the contents for FilesOf. A step that arrives as pending is listed so until it is placed again.
+// Files has the contents for FilesOf. A step may arrive as pending or full with no memory, in a store that is only read.
 func (tx *Tx) Place(w Whole, steps []ReceivedStep, files [][]byte) error {
 	session := w.Session
 	old, err := tx.Session(session.Name)
@@ -119,8 +119,10 @@ func (tx *Tx) placeStep(session sessions.Session, step ReceivedStep) error {
 	if own := session.Parent == "" || step.Number > session.Fork; err == nil && own && stored.Session != session.ID {
 		err = tx.exec(`UPDATE steps SET session = ? WHERE id = ?`, session.ID, step.ID)
 	}
-	if err == nil && stored.Session == session.ID && stored.Snapshot != sessions.SnapshotFull && step.Snapshot != stored.Snapshot && (step.Remote == nil || stored.Snapshot != sessions.SnapshotRemote) {
-		err = tx.exec(`UPDATE steps SET snapshot = ?, snapshot_note = ? WHERE id = ?`, string(step.Snapshot), step.SnapshotNote, step.ID)
+	// Another session's step may be pending here and now. Supplement offers remote memory.
+	outdated := step.Snapshot != stored.Snapshot && (step.Remote == nil || stored.Snapshot != sessions.SnapshotRemote)
+	if err == nil && outdated && (stored.Session == session.ID || step.Snapshot == sessions.SnapshotFull) {
+		err = tx.exec(`UPDATE steps SET snapshot = ?, snapshot_note = ? WHERE id = ? AND manifest IS NULL`, string(step.Snapshot), step.SnapshotNote, step.ID)
 	}
 	for _, tag := range step.Tags { // it may have moved here from another step
 		if err == nil {

@@ -17,7 +17,7 @@ type Purpose int
 
 // The purposes.
 const (
-	// ToRead leaves the session's secrets behind. Memory that is on its way is listed as pending.
+	// ToRead leaves the session's secrets behind. Memory is listed as the sender has it, although the store cannot load it.
 	ToRead Purpose = iota
 	// ToFork lets machines start from its steps.
 	ToFork
@@ -80,6 +80,8 @@ func Take(ctx context.Context, into *store.Store, part Incoming, handover Handov
 
 func (step *arrival) describeMemory(part Incoming, purpose Purpose) {
 	switch {
+	case step.snapshot != nil && purpose == ToRead:
+		step.Snapshot, step.SnapshotNote = sessions.SnapshotFull, ""
 	case step.snapshot != nil:
 		step.Remote = &store.RemoteSnapshot{Snapshot: *step.snapshot, Remote: part.Remote, Entry: part.Entry}
 	case step.listed.Pending && purpose == ToRead:

@@ -66,7 +66,7 @@ func Run(ctx context.Context, settings fleet.Settings) (err error) {
 		MaxIdleConnsPerHost: 256, IdleConnTimeout: time.Minute, ExpectContinueTimeout: time.Hour,
 	}
 	defer g.transport.CloseIdleConnections()
-	if g.bucket, err = remote.OpenFleet(ctx, settings.Remote, settings.Key, remote.Listener{Notice: func(notice string) { slog.Info(notice) }}); err != nil {
+	if g.bucket, err = copies.OpenBucket(ctx, settings); err != nil {
 		return err
 	}
 	if g.copies, err = copies.Open(settings.Store, g.bucket); err != nil {

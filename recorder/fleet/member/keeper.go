@@ -27,10 +27,8 @@ const (
 
 // keep uploads a session as it changes, and in the end gives it up.
 func (m *member) keep(h *holding) {
-	for pause := time.Duration(0); ; {
+	for pause := time.Duration(0); m.holdingOf(h.name) == h; {
 		select {
-		case <-h.gone:
-			return
 		case <-m.life.Done():
 			return
 		case <-h.wake:

@@ -65,7 +65,7 @@ func Run(ctx context.Context, settings fleet.Settings, backends []vmm.Backend) (
 	if err != nil {
 		return err
 	}
-	if m.Fleet, err = remote.OpenFleet(ctx, settings.Remote, settings.Key, remote.Listener{Notice: func(notice string) { slog.Info(notice) }}); err != nil {
+	if m.Fleet, err = copies.OpenBucket(ctx, settings); err != nil {
 		return err
 	}
 	if m.copies, err = copies.Open(settings.Store, m.Fleet); err != nil {

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
 	"time"
 
+	"github.com/stepwind/stepwind/recorder/fleet"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/remote"
 	"github.com/stepwind/stepwind/sessions/store"
@@ -18,8 +20,8 @@ import (
 
 // Cache knows which of a store's sessions are copies, and how fresh. It is safe for concurrent use.
 type Cache struct {
-	Store *store.Store
-	fleet *remote.Fleet
+	Store  *store.Store
+	bucket *remote.Fleet
 
 	mu     sync.Mutex
 	copies map[string]*copied // by name
@@ -34,13 +36,18 @@ type copied struct {
 	used  time.Time
 }
 
+// OpenBucket opens the fleet's bucket, and logs its troubles.
+func OpenBucket(ctx context.Context, settings fleet.Settings) (*remote.Fleet, error) {
+	return remote.OpenFleet(ctx, settings.Remote, settings.Key, remote.Listener{Notice: func(notice string) { slog.Warn(notice) }, Progress: func(string) {}})
+}
+
 // Open opens a pod's store, and takes what is in it for stale copies.
-func Open(dir string, fleet *remote.Fleet) (*Cache, error) {
+func Open(dir string, bucket *remote.Fleet) (*Cache, error) {
 	s, err := store.Open(dir)
 	if err != nil {
 		return nil, err
 	}
-	c := &Cache{Store: s, fleet: fleet, copies: map[string]*copied{}}
+	c := &Cache{Store: s, bucket: bucket, copies: map[string]*copied{}}
 	all, err := s.Sessions()
 	marker := filepath.Join(s.Dir(), "fleet")
 	if _, unmarked := os.Stat(marker); err == nil && unmarked != nil && len(all) > 0 {
