@@ -59,7 +59,7 @@ func (c *Client) copyMemo(dir string, request api.NewSession, hidden []string) s
 	if c.daemon == nil || len(request.Secrets) > 0 {
 		return ""
 	}
-	if built, _ := catalog.Catalog(c.daemon.store).Image(request.Image); built != nil { // its own files are the base
+	if built, _ := catalog.In(c.daemon.store).Image(request.Image); built != nil { // its own files are the base
 		return ""
 	}
 	key := sha256.Sum256(fmt.Appendf(nil, "%q", append([]string{dir, request.WorkDir, request.Image, request.User}, hidden...)))
