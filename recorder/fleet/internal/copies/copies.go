@@ -139,13 +139,13 @@ func (c *Cache) Take(ctx context.Context, name string, own func(*remote.Live) er
 }
 
 func (c *Cache) fetch(ctx context.Context, name string, purpose transfer.Purpose, entry *copied) (*remote.Live, error) {
-	live, err := c.fleet.Find(ctx, name)
+	live, err := c.bucket.Find(ctx, name)
 	switch {
 	case err != nil:
 	case live == nil:
 		err = c.forget(entry)
 	case live.Version != entry.version:
-		if err = c.fleet.Fetch(ctx, c.Store, live, purpose); err == nil {
+		if err = c.bucket.Fetch(ctx, c.Store, live, purpose); err == nil {
 			entry.id, entry.version = live.Session.ID, live.Version
 		}
 	}
