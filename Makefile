@@ -56,6 +56,7 @@ test-here: build
 	@store=$$(mktemp -d); $(BIN)/stepwind doctor --store $$store | sed -n 's/^no  *qemu  */QEMU is NOT tested: /p'; rm -rf $$store
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || echo "PostgreSQL is NOT tested: it is not installed, so shared paths run on SQLite alone"
 	@command -v weed >/dev/null || echo "S3 is NOT tested: SeaweedFS (weed) is not on PATH; remotes are tested only as directories"
+	@command -v helm >/dev/null || echo "The chart is NOT tested: helm is not on PATH"
 	@command -v claude >/dev/null && command -v codex >/dev/null || echo "Claude Code or Codex is NOT tested: it is not on PATH"
 	go test -timeout 30m -skip '^TestFirecracker$$' $(TESTFLAGS) $(SLOWEST) ./...
 
