@@ -3,6 +3,7 @@ package fleet_test
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -52,6 +53,18 @@ func (l *entryLog) watch(w http.ResponseWriter, r *http.Request, server http.Han
 	maps.Copy(w.Header(), reply.Header())
 	w.WriteHeader(reply.Code)
 	_, _ = reply.Body.WriteTo(w)
+}
+
+// of tells who wrote a session's entries, for a failure's message.
+func (l *entryLog) of(name string) (story string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, write := range l.writes {
+		if write.Name == name {
+			story += fmt.Sprintf("step %d by %q; ", write.Steps, write.Owner.ID)
+		}
+	}
+	return story
 }
 
 // requireOneOwner checks that a session's entries form one chain, in which only its owner adds steps. It returns the number of moves.

@@ -208,7 +208,9 @@ func (f *realFleet) check(t *testing.T, outcomes map[string][]outcome) {
 		start, err := api.SummaryRoute.Call(t.Context(), f.user, name+"@0", api.None{}, api.Listener{})
 		require.NoError(t, err)
 		ids, recorded := []string{start.ID}, map[string][]string{}
+		story := fmt.Sprintf("%+v\n%s", calls, f.entries.of(name))
 		for _, step := range log.Steps {
+			story += fmt.Sprintf("\n%d %s %q %q %q", step.Step, step.Snapshot, step.Command, step.Stdout, step.Notices)
 			if ids = append(ids, step.ID); wordIn.MatchString(step.Command) && step.Kind == "exec" {
 				recorded[wordIn.FindStringSubmatch(step.Command)[1]] = strings.Fields(step.Stdout)
 			}
@@ -226,7 +228,7 @@ func (f *realFleet) check(t *testing.T, outcomes map[string][]outcome) {
 			case call.Error != "":
 				cut++
 			case call.Word != "":
-				require.Subset(t, call.Log, known, "%s lost a file's lines, and its client was not told: %+v", name, calls)
+				require.Subset(t, call.Log, known, "%s lost a file's lines, and its client was not told: %s", name, story)
 				if acknowledged, known = acknowledged+1, append(known, call.Word); recorded[call.Word] == nil {
 					lost, untold = lost+1, append(untold, call.Word)
 				} else {
@@ -234,7 +236,7 @@ func (f *realFleet) check(t *testing.T, outcomes map[string][]outcome) {
 				}
 			}
 		}
-		require.Empty(t, untold, "%s lost steps, and its client was not told: %+v", name, calls)
+		require.Empty(t, untold, "%s lost steps, and its client was not told: %s", name, story)
 	}
 	t.Logf("%d commands were acknowledged, of which %d were lost; %d reports of a loss, %d calls cut off, %d moves", acknowledged, lost, reports, cut, moves)
 	require.Positive(t, reports)

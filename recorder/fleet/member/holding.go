@@ -15,9 +15,10 @@ import (
 )
 
 var (
-	errDraining = errors.New("the recorder is shutting down")
-	errLeaving  = errors.New("the recorder is handing the session over")
-	errAbsent   = errors.New("there is no such session")
+	errDraining  = errors.New("the recorder is shutting down")
+	errLeaving   = errors.New("the recorder is handing the session over")
+	errAbsent    = errors.New("there is no such session")
+	errUncertain = errors.New("the recorder cannot renew its lease")
 )
 
 // phase is how far a recorder has come with a session.
@@ -258,12 +259,14 @@ func (m *member) adopt(h *holding) error {
 func (m *member) takeOver(h *holding, live *remote.Live) error {
 	if live == nil {
 		return errAbsent
+	} else if !m.presence.Certain() { // its claim may have passed to another, from whom it would take the session
+		return errUncertain
 	}
 	feed, err := m.TakeOver(m.life, m.copies.Store, live, m.owner())
 	if err != nil {
 		return err
 	}
-	if live.Owner.ID != "" && live.Owner.ID != m.presence.ID {
+	if live.Owner.ID != "" { // even its own ID, from a takeover that failed before it noted the loss
 		if err := m.noteLoss(live); err != nil {
 			return fmt.Errorf("note what was lost: %w", err)
 		}

@@ -170,7 +170,7 @@ func (m *member) ready() error {
 	if m.status().Draining {
 		return errDraining
 	} else if !m.presence.Certain() {
-		return errors.New("it cannot renew its lease")
+		return errUncertain
 	}
 	return nil
 }

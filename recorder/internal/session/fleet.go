@@ -127,10 +127,24 @@ func (t *turn) dropMemory(head sessions.Position, why error) error {
 	}
 	point.Snapshot, point.Notices = nil, append(point.Notices, notice)
 	err = t.Store.Update(func(tx *store.Tx) error { return tx.SetResumePoint(t.id, point) })
-	if err == nil && t.session.Sandbox != nil && t.session.Sandbox.Name == t.session.Name {
+	if err == nil && t.isSandbox() {
 		err = sessions.Errorf(sessions.ErrConflict, "%s; this request was not carried out, and the next will be", notice)
 	}
 	return err
+}
+
+// isSandbox reports whether the session's client speaks E2B's API, and so hears no notices.
+func (t *turn) isSandbox() bool {
+	box := t.session.Sandbox
+	return box != nil && box.Name == t.session.Name && box.State != sessions.SandboxKilled
+}
+
+// lossForStep is TakeLoss for a step's notice. A sandbox keeps its loss until a request has failed with it.
+func (t *turn) lossForStep() (string, error) {
+	if t.isSandbox() {
+		return t.session.Loss, nil
+	}
+	return t.TakeLoss(t.session)
 }
 
 // TakeLoss returns what a session lost with a recorder, unless somebody has been told.

@@ -73,7 +73,7 @@ func (t *turn) record(draft step.Draft, listener api.Listener) (recorded session
 	if err = cmp.Or(err, context.Cause(t.ctx)); err != nil {
 		return recorded, err
 	}
-	if loss, err := t.TakeLoss(t.session); err != nil {
+	if loss, err := t.lossForStep(); err != nil {
 		return recorded, err
 	} else if loss != "" {
 		draft.Notices = append([]string{loss}, draft.Notices...)
