@@ -105,13 +105,12 @@ func (l link) send(ctx context.Context, route api.Operation, target string, body
 	response, err := l.http.Do(request)
 	_, isServer := l.http.Transport.(*serverLink)
 	// A Unix socket is reset only if its other end closes with bytes unread. So that daemon never had the request, and its successor may.
-	reset := errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
-	if reset && !isServer && request.GetBody != nil {
+	if isReset(err) && !isServer && request.GetBody != nil {
 		request.Body, _ = request.GetBody() // never fails for bytes in memory
 		response, err = l.http.Do(request)
 	}
 	if failure, ok := errors.AsType[*url.Error](err); ok {
-		if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) {
+		if errors.Is(err, io.EOF) || isReset(err) {
 			if isServer { // which has explained it
 				return nil, api.ReasonDisconnected.Mark(failure.Err)
 			}
@@ -128,4 +127,8 @@ func (l link) send(ctx context.Context, route api.Operation, target string, body
 		return nil, fmt.Errorf("the recorder answered %s", response.Status)
 	}
 	return nil, message.Error
+}
+
+func isReset(err error) bool {
+	return errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
 }
