@@ -70,7 +70,7 @@ func (m *member) uploadWhole(ctx context.Context, h *holding) error {
 	}
 }
 
-// upload brings the bucket up to date with a holding. If its session has been deleted, that ends it.
+// upload brings the bucket up to date with a holding. If its session has been deleted or is released, that ends it.
 func (m *member) upload(ctx context.Context, h *holding, options remote.UploadOptions) (sent remote.Sent, err error) {
 	h.uploading.Lock()
 	defer h.uploading.Unlock()
@@ -98,6 +98,9 @@ func (m *member) upload(ctx context.Context, h *holding, options remote.UploadOp
 		started := time.Now()
 		if sent, err = h.feed.Upload(ctx, options); sent.Bytes > 0 {
 			m.metrics.uploaded(sent.Bytes, time.Since(started))
+		}
+		if err == nil && options.Release { // another upload would name an owner again, which the next would take for lost
+			m.dropUploadingLocked(h)
 		}
 	}
 
