@@ -58,6 +58,9 @@ type Manager struct {
 // NewManager returns a manager with no machines. It remembers which sessions a recorder that died had running.
 func NewManager(parts Parts) *Manager {
 	m := &Manager{Parts: parts, owners: map[string]*owner{}, lost: map[string]string{}}
+	if m.Fleet != nil {
+		return m // the fleet tells of a crash, and the sessions may have gone on elsewhere since
+	}
 	markers, _ := os.ReadDir(storedir.Run(m.Store.Dir(), "live")) // none on first use
 	for _, marker := range markers {
 		m.lost[marker.Name()] = "the recorder had died"
