@@ -20,7 +20,7 @@ func (r *Recorder) Vacate(ctx context.Context, name string) error {
 		_, interruptErr := r.sessions.Interrupt(ctx, name)
 		recordErr := r.e2b.Vacate(ctx, name)
 		_, err := r.sessions.Stop(ctx, name)
-		return errors.Join(interruptErr, recordErr, err)
+		return errors.Join(interruptErr, recordErr, err, r.sessions.PassOnLoss(name))
 	})
 }
 

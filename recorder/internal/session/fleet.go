@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/catalog"
@@ -145,6 +146,26 @@ func (t *turn) lossForStep() (string, error) {
 		return t.session.Loss, nil
 	}
 	return t.TakeLoss(t.session)
+}
+
+// PassOnLoss stores why a session's machine ended with no resume point, since its next step may be on another recorder.
+func (m *Manager) PassOnLoss(name string) error {
+	session, err := m.Store.Session(name)
+	if err != nil {
+		return err
+	}
+	m.mu.Lock()
+	why := m.lost[session.ID]
+	delete(m.lost, session.ID)
+	m.mu.Unlock()
+	if why == "" {
+		return nil
+	}
+	loss := fmt.Sprintf("%s, so %s goes on from step %d, without what background jobs did since", why, session.Name, session.Steps)
+	return m.Store.Update(func(tx *store.Tx) error {
+		_, err := tx.SetDetails(session.ID, func(d *sessions.Details) { d.Loss = strings.TrimPrefix(d.Loss+"; "+loss, "; ") })
+		return err
+	})
 }
 
 // TakeLoss returns what a session lost with a recorder, unless somebody has been told.
