@@ -56,6 +56,15 @@ func (x *index) invalidate(name string) {
 	x.stale[name] = time.Now()
 }
 
+// doubt has a session read again if it is listed, as one that was pruned is until the next survey.
+func (x *index) doubt(name string) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.sessions[name] != nil {
+		x.stale[name] = time.Now()
+	}
+}
+
 func (g *gateway) surveyOften() {
 	x, survey := g.index, new(remote.Survey)
 	for ended := sync.OnceFunc(func() { close(x.surveyed) }); ; {

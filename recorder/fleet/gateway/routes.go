@@ -136,6 +136,7 @@ func (g *gateway) sessionOf(r *http.Request) (string, error) {
 
 // unknownSession returns the usual error, with its suggestions from the whole fleet.
 func (g *gateway) unknownSession(ctx context.Context, name string) error {
+	g.index.doubt(name)
 	_, err := sessions.Find(nameList{g.copies.Store, func() ([]sessions.Session, error) { return g.Sessions(ctx) }}, name)
 	return err
 }
