@@ -2,6 +2,7 @@ package main
 
 import (
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -27,6 +28,8 @@ It is safe beside pushes, a running fleet and other prunes.` + remoteHelp,
 				return err
 			} else if options.MinAge < 0 {
 				return usagef("--min-age cannot be negative")
+			} else if options.OlderThan > 0 && options.OlderThan < time.Second { // as 0 may have been meant to turn it off
+				return usagef("--older-than would delete every session: leave it out to delete none, or give at least 1s")
 			}
 			options.Names = args[1:]
 			pruned, err := r.Prune(command.Context(), options)

@@ -119,3 +119,16 @@ func TestAPushRefusesCredentialsUnlessAllowed(t *testing.T) {
 	require.Equal(t, exitUsage, c.try("push", "fix", "fix").code, "a session's name is no remote")
 	require.Contains(t, c.try("pull", "fix", dir).stderr, "pull takes the REMOTE first")
 }
+
+func TestPruneDeletesOnlyWhatIsAskedFor(t *testing.T) {
+	c, dir := newCLI(t), t.TempDir()
+	for _, name := range []string{"old", "kept"} {
+		sessionstest.Create(t, c.Store, name, sessionstest.Step{Command: name})
+		c.ok("push", dir, name)
+	}
+	require.Contains(t, c.try("prune", dir, "--older-than", "0").stderr, "would delete every session")
+	require.Contains(t, c.ok("prune", dir, "old", "--dry-run"), "would delete old\n")
+	require.Equal(t, []any{"old"}, decode[object](t, c.ok("prune", dir, "old", "--older-than", "30d", "--json"))["sessions_deleted"])
+	require.Len(t, decode[[]object](t, c.ok("list", "--remote", dir, "--json")), 1)
+	newCLI(t).ok("pull", dir, "kept")
+}

@@ -67,6 +67,8 @@ func TestOneAddressSpansTheFleet(t *testing.T) {
 	require.ErrorContains(t, err, "left")
 	_, err = api.GCRoute.Call(ctx, a, "", api.GC{}, api.Listener{})
 	require.ErrorContains(t, err, "stepwind prune")
+	_, err = a.DeleteSnapshot(ctx, "left@1", api.Listener{})
+	require.ErrorContains(t, err, "stepwind prune")
 
 	t.Run("a full fleet queues, and then says so", func(t *testing.T) {
 		_, err := a.New(ctx, api.NewSession{Name: "third"}, api.Listener{})

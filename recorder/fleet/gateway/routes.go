@@ -62,7 +62,7 @@ func (g *gateway) routes(serving context.Context) http.Handler {
 		return nil
 	}, of(api.MetricsRoute))
 
-	add(refuse("a fleet's recordings are in its bucket, which `stepwind prune` looks after"), of(api.GCRoute), of(api.BudgetRoute), of(api.RepairRoute), of(api.SnapshotsRoute))
+	add(refuse("a fleet's recordings are in its bucket, which `stepwind prune` looks after"), of(api.GCRoute), of(api.BudgetRoute), of(api.RepairRoute), of(api.SnapshotsRoute), of(api.DeleteSnapshotRoute))
 	add(refuse("Kubernetes starts and stops a fleet's recorders"), of(api.ShutdownRoute))
 	add(func(_ http.ResponseWriter, r *http.Request) error {
 		return api.ReasonNoRoute.Mark(sessions.Errorf(sessions.ErrNotFound, "this gateway has no route %s %.200s", r.Method, r.URL.Path))

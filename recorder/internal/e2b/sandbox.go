@@ -143,7 +143,11 @@ func (sb *sandbox) connect(ctx context.Context, timeout time.Duration) (connecte
 
 func (sb *sandbox) runUntil(ends time.Time) (sessions.Session, error) {
 	defer sb.expireAt(ends)
-	return sb.update(func(s *sessions.Sandbox) { s.State, s.Ends = sessions.SandboxRunning, ends })
+	running, err := sb.update(func(s *sessions.Sandbox) { s.State, s.Ends = sessions.SandboxRunning, ends })
+	if err != nil {
+		return running, err
+	}
+	return running, sb.Confirm(running)
 }
 
 // endLocked pauses or kills the sandbox. Either way its machine is freed, and its recording is whole.

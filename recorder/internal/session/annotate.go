@@ -43,7 +43,7 @@ func (m *Manager) annotate(ref string, change func(*store.Tx, sessions.Position)
 		err = m.Store.Update(func(tx *store.Tx) error { return change(tx, at) })
 	}
 	if err == nil {
-		err = m.confirm(at.Session)
+		err = m.Confirm(at.Session)
 	}
 	if err != nil {
 		return sessions.Step{}, err

@@ -30,7 +30,7 @@ func (m *Manager) Perform(ctx context.Context, name string, c step.Call, listene
 		if earlier, err := m.Store.StepByKey(c.Key); err != nil {
 			return recorded, err
 		} else if earlier != nil {
-			if err := t.confirm(t.session); err != nil { // which may be what failed the first time
+			if err := t.Confirm(t.session); err != nil { // which may be what failed the first time
 				return *earlier, err
 			}
 			return t.replay(*earlier, listener)

@@ -64,9 +64,12 @@ func (m *Manager) SetHosts(ctx context.Context, name string, hosts []string) err
 		_, err := tx.SetDetails(t.id, func(d *sessions.Details) { d.Config.AllowHosts, d.Config.Revised = hosts, true })
 		return err
 	})
-	if err != nil || t.machine == nil {
+	if err == nil && t.machine != nil {
+		t.machine.SetHosts(hosts)
+		err = m.Pool.Revise(t.machine)
+	}
+	if err != nil {
 		return err
 	}
-	t.machine.SetHosts(hosts)
-	return m.Pool.Revise(t.machine)
+	return m.Upload(t.session.Name, false) // or a lost recorder would bring back a host that was taken away
 }

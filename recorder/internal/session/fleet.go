@@ -42,7 +42,8 @@ func (m *Manager) Hold(ctx context.Context, name string) error {
 	return m.Fleet.Hold(ctx, name)
 }
 
-func (m *Manager) confirm(session sessions.Session) error {
+// Confirm is Fleet.Confirm.
+func (m *Manager) Confirm(session sessions.Session) error {
 	if m.Fleet == nil {
 		return nil
 	}

@@ -90,7 +90,7 @@ func (t *turn) record(draft step.Draft, listener api.Listener) (recorded session
 
 	if recorded, t.save, err = a.Commit(t.ctx, a.Append); err == nil {
 		t.session.Head = recorded.ID
-		err = t.confirm(t.session)
+		err = t.Confirm(t.session)
 	}
 	if m != nil && m.Closed() {
 		t.setMachine(nil)

@@ -30,7 +30,7 @@ func (t *turn) recordOrReuse(c step.Call, listener api.Listener) (sessions.Step,
 	}
 	t.discard() // the next step starts from the stored one's snapshot
 	t.session.Head, stored.Cached = stored.ID, true
-	if err := t.confirm(t.session); err != nil {
+	if err := t.Confirm(t.session); err != nil {
 		return *stored, err
 	}
 	return t.replay(*stored, listener)
