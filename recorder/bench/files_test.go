@@ -99,18 +99,16 @@ func benchmarkLargeFile(b *testing.B, backend vmm.Backend) {
 	r := onHostImage(b, backend)
 	t := newTable(backend.Info().Name + ": a file of 1 GiB")
 	defer t.Flush()
-	r.run(sh("seq 200000000 | head -c 1G > big"))
-	timeStep := func(code string) samples {
-		return measure(10, think, func() { r.run(sh("%s", code)) })
+	r.run(sh("seq 200000000 | head -c 1G > big; seq 1000 > small"))
+	timeStep := func(code, file string, middle int) samples {
+		return measure(10, think, func() { r.run(sh("file=%s middle=%d; %s", file, middle, code)) })
 	}
-	small := timeStep("echo line >> small")
-	t.times("append to a small file", small, "")
 	for _, change := range [][2]string{
-		{"append to it", "echo line >> big"},
-		{"change a row of it", "printf $RANDOM | dd of=big bs=1 seek=500000000 conv=notrunc status=none"},
-		{"rename it", "if [ -e big ]; then mv big moved; else mv moved big; fi"},
+		{"append to it", "echo line >> $file"},
+		{"change a row of it", "printf $RANDOM | dd of=$file bs=1 seek=$middle conv=notrunc status=none"},
+		{"rename it", "if [ -e $file ]; then mv $file moved; else mv moved $file; fi"},
 	} {
-		took := timeStep(change[1])
-		t.times(change[0], took, took.against(small, "that"))
+		small, big := timeStep(change[1], "small", 2000), timeStep(change[1], "big", 500_000_000)
+		t.times(change[0], big, big.against(small, "the "+milliseconds(small.p50())+" that a small file takes"))
 	}
 }
