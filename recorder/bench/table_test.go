@@ -32,13 +32,6 @@ func (s samples) percentile(p int) time.Duration {
 
 func (s samples) p50() time.Duration { return s.percentile(50) }
 
-func (s samples) total() (sum time.Duration) {
-	for _, took := range s {
-		sum += took
-	}
-	return sum
-}
-
 func milliseconds(d time.Duration) string { return fmt.Sprintf("%.1f ms", d.Seconds()*1000) }
 
 // table prints figures with what they are to be compared to.

@@ -27,14 +27,12 @@ import (
 	"github.com/stepwind/stepwind/vmm/vmmtest/fake"
 )
 
-func withRoomFor(machines int) func(*fleet.Recorder, *[]vmm.Backend) {
-	return func(r *fleet.Recorder, _ *[]vmm.Backend) { r.MaxMachines = machines }
-}
+func withRoomForOne(r *fleet.Recorder, _ *[]vmm.Backend) { r.MaxMachines = 1 }
 
 func TestOneAddressSpansTheFleet(t *testing.T) {
 	f, ctx := newFleet(t), t.Context()
-	f.recorder("one", withRoomFor(1))
-	f.recorder("two", withRoomFor(1))
+	f.recorder("one", withRoomForOne)
+	f.recorder("two", withRoomForOne)
 	a, b := f.gateway(0), f.gateway(long)
 	events := b.Events(ctx)
 	<-events
@@ -274,8 +272,8 @@ func TestMemoryThatDoesNotFitLeavesTheFiles(t *testing.T) {
 
 func TestBranchesCrossRecordersAndOutliveTheirParents(t *testing.T) {
 	f, ctx := newFleet(t), t.Context()
-	f.recorder("one", withRoomFor(1))
-	f.recorder("two", withRoomFor(1))
+	f.recorder("one", withRoomForOne)
+	f.recorder("two", withRoomForOne)
 	u := f.gateway(long)
 	u.create("base", "set x early", "set x late")
 	branch, err := u.Branch(ctx, "base", api.Branch{}, api.Listener{})

@@ -36,9 +36,9 @@ func upload(t *testing.T, feed *remote.Feed) int64 {
 	return sent.Bytes
 }
 
-func (m machine) fetch(fleet *remote.Fleet, name string) *remote.Live {
+func (m machine) fetchFix(fleet *remote.Fleet) *remote.Live {
 	m.t.Helper()
-	live, err := fleet.Find(m.t.Context(), name)
+	live, err := fleet.Find(m.t.Context(), "fix")
 	require.NoError(m.t, err)
 	require.NoError(m.t, fleet.Fetch(m.t.Context(), m.Store, live, transfer.ToContinue))
 	m.requireSound()
@@ -52,16 +52,16 @@ func aFeedSendsOnlyWhatIsNew(t *testing.T, address string) {
 	feed := fleet.NewFeed(a.Store, "fix", remote.Owner{ID: "a"})
 	require.Greater(t, upload(t, feed), int64(1<<20))
 	require.Zero(t, upload(t, feed))
-	b.fetch(fleet, "fix")
+	b.fetchFix(fleet)
 
 	sessionstest.Append(t, a.Store, "fix", writes("next", size))
 	a.snapshot("fix", noise("memory", size))
 	a.update(func(tx *store.Tx) error { return tx.Tag(a.at("fix@3"), "here") })
 	require.InDelta(t, 2*size, upload(t, feed), size/2)
-	b.fetch(fleet, "fix")
+	b.fetchFix(fleet)
 	a.update(func(tx *store.Tx) error { return tx.Tag(a.at("fix@4"), "here") })
 	upload(t, feed)
-	b.fetch(fleet, "fix")
+	b.fetchFix(fleet)
 	require.Equal(t, []any{session.ID, 4}, []any{b.at("fix").Session.ID, b.at("fix@here").Step.Number})
 	require.NoError(t, remote.FetchMemory(t.Context(), b.Store, b.at("fix"), false, remote.Listener{}), "the fleet's own memory needs no --trust")
 
@@ -87,7 +87,7 @@ func oneOfEightTakesASessionOver(t *testing.T, address string) {
 	start, winners := make(chan struct{}), make(chan *remote.Feed, 8)
 	for i := range cap(winners) {
 		m := newMachine(t, address)
-		live := m.fetch(fleet, "fix")
+		live := m.fetchFix(fleet)
 		racing.Go(func() {
 			<-start
 			if feed, err := fleet.TakeOver(t.Context(), m.Store, live, remote.Owner{ID: fmt.Sprint(i)}); err == nil {
@@ -106,7 +106,7 @@ func oneOfEightTakesASessionOver(t *testing.T, address string) {
 	require.ErrorIs(t, err, remote.ErrMoved)
 	require.ErrorIs(t, oldFeed.Remove(t.Context()), remote.ErrMoved)
 	upload(t, <-winners)
-	require.Equal(t, 1, newMachine(t, address).fetch(fleet, "fix").Session.Steps)
+	require.Equal(t, 1, newMachine(t, address).fetchFix(fleet).Session.Steps)
 }
 
 func aFeedOutlastsAReplyThatIsLost(t *testing.T, through func(handler) string) {
@@ -125,7 +125,7 @@ func aFeedOutlastsAReplyThatIsLost(t *testing.T, through func(handler) string) {
 		sessionstest.Append(t, m.Store, "fix", writes(fmt.Sprint(i), 10))
 		upload(t, feed)
 	}
-	require.Equal(t, 2, newMachine(t, address).fetch(fleet, "fix").Session.Steps)
+	require.Equal(t, 2, newMachine(t, address).fetchFix(fleet).Session.Steps)
 }
 
 type discarded struct{}
@@ -152,7 +152,7 @@ func TestAFleetsBucketHidesAndVouchesForGrants(t *testing.T) {
 	require.NotContains(t, string(entry), key)
 	require.Empty(t, newMachine(t, dir).pull("fix").Sessions[0].Config.AllowHosts)
 	other := newMachine(t, dir)
-	other.fetch(fleet, "fix")
+	other.fetchFix(fleet)
 	secrets, err := other.Secrets(key)
 	require.NoError(t, err)
 	require.Equal(t, []string{"WORD=open-sesame-42"}, secrets.Environment())

@@ -88,9 +88,10 @@ func Disable(dir string) error {
 
 // Open connects to a PostgreSQL URL, or to the SQLite of the store in dir, and makes the tables if need be.
 func Open(ctx context.Context, dir, location string) (*DB, error) {
-	if location == SQLite {
+	switch location {
+	case SQLite:
 		return openSQLite(ctx, dir)
-	} else if location == none {
+	case none:
 		return nil, sessions.Errorf(sessions.ErrInvalid, "a fleet's shared paths need PostgreSQL: give its recorders a URL in STEPWIND_SHARED_DATABASE")
 	}
 	config, err := pgx.ParseConfig(location)

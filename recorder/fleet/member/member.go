@@ -130,7 +130,7 @@ func (m *member) listen(key string) (net.Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	listener, err := tcp.Bind(m.Recorder.Address)
+	listener, err := tcp.Bind(m.Address)
 	if err != nil {
 		return nil, err
 	}
