@@ -10,7 +10,7 @@ import (
 
 // ShareNames keeps the store's names apart from those of other stores. Every name of a new session goes
 // through reserve, perhaps twice, which refuses it with NameTaken if another store has it. Call it before the store is used.
-func (s *Store) ShareNames(reserve func(name string) error) { s.reserveName = reserve }
+func (s *Store) ShareNames(reserve func(name string) error) { s.reserveName = &reserve }
 
 // NameTaken returns the error for a name that a session has already.
 func NameTaken(name string) error {
@@ -37,7 +37,7 @@ func (tx *Tx) reserve(name string) error {
 	if tx.store.reserveName == nil {
 		return nil
 	}
-	return tx.store.reserveName(name)
+	return (*tx.store.reserveName)(name)
 }
 
 // FreeName returns the first of base.1, base.2… that no session has. With ShareNames it may skip some, as each try is slow.

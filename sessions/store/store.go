@@ -29,7 +29,8 @@ type Store struct {
 	reads, writes *sql.DB
 	data, memory  *objects
 	lastEra       atomic.Int64
-	reserveName   func(string) error
+	// A pointer, because a func field would make Store incomparable, which is a change to its API.
+	reserveName *func(string) error
 }
 
 var _ sessions.Reader = (*Store)(nil)
