@@ -5,6 +5,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -32,10 +33,13 @@ func TestMetricsFollowStepsMachinesAndFailures(t *testing.T) {
 	ask(http.MethodGet, "/v1/spaces/-private-name/files", "Accept", api.StreamType)
 	ask(http.MethodGet, "/sandboxes", api.E2BHeader, "an-old-id")
 
-	scraped := ask(http.MethodGet, "/v1/metrics", "Accept", "text/plain")
+	var scraped string
+	require.Eventually(t, func() bool { // a restore stops the machine that it replaces in the background
+		scraped = ask(http.MethodGet, "/v1/metrics", "Accept", "text/plain")
+		return strings.Contains(scraped, "\nstepwind_machines 1\n") && strings.Contains(scraped, "\nstepwind_pending_snapshots 0\n")
+	}, time.Minute, 10*time.Millisecond)
 	require.Subset(t, strings.Split(scraped, "\n"), []string{
-		"stepwind_machines 1", "stepwind_max_machines 3", "stepwind_pending_snapshots 0",
-		"stepwind_step_seconds_count 2", "stepwind_step_overhead_seconds_count 2",
+		"stepwind_max_machines 3", "stepwind_step_seconds_count 2", "stepwind_step_overhead_seconds_count 2",
 		"stepwind_restore_seconds_count 1", "stepwind_boot_seconds_count 2", "stepwind_machine_wait_seconds_count 3",
 		`stepwind_errors_total{reason="no_session",source="api"} 2`, `stepwind_errors_total{reason="no_route",source="api"} 1`,
 		`stepwind_errors_total{reason="invalid",source="api"} 1`, `stepwind_errors_total{reason="failed",source="e2b"} 1`,
