@@ -380,3 +380,16 @@ func TestOnlyTheFleetsProgramLinksKubernetes(t *testing.T) {
 	require.Contains(t, string(out), "recorder/fleet\n")
 	require.NotContains(t, string(out), "k8s.io")
 }
+
+type forbiddenBackend struct{ fake.Backend }
+
+func (*forbiddenBackend) Probe(context.Context) error { return errors.New("mounts are forbidden") }
+
+func TestARecorderThatCanStartNoMachineDoesNotJoin(t *testing.T) {
+	f := newFleet(t)
+	t.Setenv("KUBECONFIG", f.leases.kubeconfig(t, "broken"))
+	ctx, cancel := context.WithTimeout(t.Context(), long)
+	defer cancel()
+	settings := fleet.Settings{Name: "test", Remote: f.bucket, Key: testKey, Store: t.TempDir(), Recorder: &fleet.Recorder{Name: "broken", Address: "0", LeaseTime: time.Minute}}
+	require.ErrorContains(t, member.Run(ctx, settings, []vmm.Backend{&forbiddenBackend{}}), "mounts are forbidden")
+}

@@ -103,6 +103,15 @@ func (l *Launcher) backendsFor(config sessions.Config, listener api.Listener) *b
 	return set
 }
 
+// CheckBackends fails as the request would in the store at dir, if none of the backends can run it.
+func CheckBackends(ctx context.Context, backends []vmm.Backend, dir string, request api.NewSession) error {
+	kernel, err := storedir.Kernel(dir, request.Kernel)
+	if err == nil {
+		_, err = (&backendSet{all: backends}).withKernel(kernel).choose(ctx, request.Backend, api.Listener{})
+	}
+	return err
+}
+
 // ChooseBackend settles a session's backend for a fresh machine.
 func (l *Launcher) ChooseBackend(ctx context.Context, config *sessions.Config, listener api.Listener) error {
 	backend, err := l.backendsFor(*config, listener).choose(ctx, config.Backend, listener)
