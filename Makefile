@@ -11,11 +11,11 @@ export STEPWIND_HELPERS := $(BIN)
 .PHONY: build demo install dist image vulncheck test test-full test-fleet test-here test-race test-firecracker test-firecracker-if-able kvmhost soak fixtures bench cross pictures openapi reference lint compat clean
 
 # Only stepwind carries the version, so that a new commit alone does not change the helpers, which stores keep by hash.
-VERSIONED = -ldflags './cmd/stepwind=$(patsubst -ldflags=%,%,$(filter -ldflags=%,$(GOFLAGS))) -X main.linkedVersion=$(shell deploy/packages/version)'
+VERSIONED = -buildvcs=false -ldflags './cmd/stepwind=$(patsubst -ldflags=%,%,$(filter -ldflags=%,$(GOFLAGS))) -X main.linkedVersion=$(shell deploy/packages/version)'
 
 build:
 	go build $(VERSIONED) -o $(BIN)/ ./cmd/...
-	GOOS=linux go build -o $(BIN)/ ./cmd/stepwind-guest
+	GOOS=linux go build -buildvcs=false -o $(BIN)/ ./cmd/stepwind-guest
 
 demo: build
 	$(BIN)/stepwind demo
