@@ -5,13 +5,13 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"syscall"
 	"time"
 
@@ -23,9 +23,6 @@ import (
 
 // cacheLimit is about how much of the disk the pieces of one store may take.
 const cacheLimit = 2 << 30
-
-// sealedAt is the time of last write that a piece is given. Writing to it would replace that.
-var sealedAt = time.Unix(1_000_000_000, 0)
 
 // pieceCache keeps pieces of recorded files on disk, by their contents. All machines open the same ones, so
 // the host holds each in memory at most once. Any may be removed at any time: it is made again from the store.
@@ -46,7 +43,7 @@ func (c pieceCache) open(file layer.StoredFile, offset, length int64) (*os.File,
 	}
 	path := filepath.Join(c.dir, fmt.Sprintf("%x", sha256.Sum256(key)))
 	if piece, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0); err == nil {
-		if info, err := piece.Stat(); err == nil && intact(info, length) {
+		if info, err := piece.Stat(); err == nil && intact(piece, info, length) {
 			return piece, nil
 		}
 		_ = piece.Close() // only read from
@@ -57,10 +54,14 @@ func (c pieceCache) open(file layer.StoredFile, offset, length int64) (*os.File,
 		return nil, err
 	}
 	defer partial.Close()
-	if err := copyRange(partial, file, offset, length); err != nil {
+	var sum time.Time
+	if err = copyRange(partial, file, offset, length); err == nil {
+		sum, err = checksum(partial, length)
+	}
+	if err != nil {
 		return nil, errors.Join(err, os.Remove(partial.Name()))
 	}
-	if os.Chtimes(partial.Name(), time.Time{}, sealedAt) != nil || os.Rename(partial.Name(), path) != nil {
+	if os.Chtimes(partial.Name(), time.Time{}, sum) != nil || os.Rename(partial.Name(), path) != nil {
 		_ = os.Remove(partial.Name()) // the cache is being emptied, and the piece serves without a name
 	}
 	// Chance spares a count that all processes would have to share.
@@ -70,18 +71,24 @@ func (c pieceCache) open(file layer.StoredFile, offset, length int64) (*os.File,
 	return reopenToRead(partial)
 }
 
-// intact refuses a piece from before the host last started, since pieces are not synced.
-func intact(info fs.FileInfo, length int64) bool {
-	return info.Mode().IsRegular() && info.Size() == length && info.ModTime().Equal(sealedAt) && madeAt(info) > bootTime()
+// intact reads the whole piece: pieces are not synced, and a write would carry any damage into the store.
+func intact(piece *os.File, info fs.FileInfo, length int64) bool {
+	if !info.Mode().IsRegular() || info.Size() != length {
+		return false
+	}
+	sum, err := checksum(piece, length)
+	return err == nil && info.ModTime().Equal(sum)
+}
+
+// checksum is kept as a piece's time of last write, since machines map the file and it can hold nothing else.
+// It has 30 bits, which make a time that is past.
+func checksum(piece *os.File, length int64) (time.Time, error) {
+	sum := crc32.NewIEEE()
+	_, err := io.Copy(sum, io.NewSectionReader(piece, 0, length))
+	return time.Unix(int64(sum.Sum32()>>2), 0), err
 }
 
 func madeAt(info fs.FileInfo) int64 { return info.Sys().(*syscall.Stat_t).Ctim.Nano() }
-
-var bootTime = sync.OnceValue(func() int64 {
-	var up unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &up) // without it, only this process's pieces count
-	return time.Now().UnixNano() - up.Nano()
-})
 
 func (c pieceCache) createPartial() (file *os.File, err error) {
 	for range 5 { // the directory may be removed again just after it is made
