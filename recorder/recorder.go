@@ -119,6 +119,11 @@ func Open(s *store.Store, options Options) (*Recorder, error) {
 	return r, nil
 }
 
+// CheckBackends fails as the request for a new session would, if no backend can run it.
+func (r *Recorder) CheckBackends(ctx context.Context, request api.NewSession) error {
+	return machine.CheckBackends(ctx, r.upkeep.Backends, r.parts.Store.Dir(), request)
+}
+
 func recoverStore(s *store.Store) (err error) {
 	for _, name := range []string{"machines", "uploads"} {
 		err = errors.Join(err, os.RemoveAll(storedir.Run(s.Dir(), name)))

@@ -24,7 +24,6 @@ import (
 	"github.com/stepwind/stepwind/recorder/fleet/internal/copies"
 	"github.com/stepwind/stepwind/recorder/fleet/internal/protocol"
 	"github.com/stepwind/stepwind/recorder/internal/lifetime"
-	"github.com/stepwind/stepwind/recorder/internal/machine"
 	"github.com/stepwind/stepwind/recorder/server/tcp"
 	"github.com/stepwind/stepwind/sessions/remote"
 	"github.com/stepwind/stepwind/sessions/shared"
@@ -62,13 +61,6 @@ func Run(ctx context.Context, settings fleet.Settings, backends []vmm.Backend) (
 	defer end(nil)
 	m := &member{Recorder: *settings.Recorder, life: life, held: map[string]*holding{}, tickets: map[string]time.Time{}}
 	m.MaxMachines = cmp.Or(m.MaxMachines, recorder.DefaultMaxMachines)
-	if backends == nil {
-		backends = recorder.Backends(settings.Store)
-	}
-	// A recorder that could start no machine would always have the most room, and so get every new session.
-	if err := machine.CheckBackends(ctx, backends, settings.Store, settings.E2B.Sandbox); err != nil {
-		return err
-	}
 	leases, err := cluster.Connect(settings.Name)
 	if err != nil {
 		return err
@@ -89,6 +81,10 @@ func Run(ctx context.Context, settings fleet.Settings, backends []vmm.Backend) (
 		return err
 	}
 	defer func() { err = errors.Join(err, m.recorder.Close()) }()
+	// A recorder that could start no machine would always have the most room, and so get every new session.
+	if err := m.recorder.CheckBackends(ctx, settings.E2B.Sandbox); err != nil {
+		return err
+	}
 	defer log.SetOutput(log.Writer())
 	log.SetOutput(m.recorder.Redacting(log.Writer()))
 	m.metrics = m.newMetrics()
