@@ -121,7 +121,8 @@ func Open(s *store.Store, options Options) (*Recorder, error) {
 
 // CheckBackends fails as the request for a new session would, if no backend can run it.
 func (r *Recorder) CheckBackends(ctx context.Context, request api.NewSession) error {
-	return machine.CheckBackends(ctx, r.upkeep.Backends, r.parts.Store.Dir(), request)
+	_, err := r.parts.Pool.RequestedBackend(ctx, request, api.Listener{})
+	return err
 }
 
 func recoverStore(s *store.Store) (err error) {

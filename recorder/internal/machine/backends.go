@@ -103,13 +103,13 @@ func (l *Launcher) backendsFor(config sessions.Config, listener api.Listener) *b
 	return set
 }
 
-// CheckBackends fails as the request would in the store at dir, if none of the backends can run it.
-func CheckBackends(ctx context.Context, backends []vmm.Backend, dir string, request api.NewSession) error {
-	kernel, err := storedir.Kernel(dir, request.Kernel)
-	if err == nil {
-		_, err = (&backendSet{all: backends}).withKernel(kernel).choose(ctx, request.Backend, api.Listener{})
+// RequestedBackend returns the backend that a new session would run on.
+func (l *Launcher) RequestedBackend(ctx context.Context, request api.NewSession, listener api.Listener) (vmm.Backend, error) {
+	kernel, err := storedir.Kernel(l.store.Dir(), request.Kernel)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	return l.backends.withKernel(kernel).choose(ctx, request.Backend, listener)
 }
 
 // ChooseBackend settles a session's backend for a fresh machine.

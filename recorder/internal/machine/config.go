@@ -10,7 +10,6 @@ import (
 
 	"github.com/stepwind/stepwind/recorder/api"
 	"github.com/stepwind/stepwind/recorder/internal/egress"
-	"github.com/stepwind/stepwind/recorder/internal/storedir"
 	"github.com/stepwind/stepwind/sessions"
 	"github.com/stepwind/stepwind/sessions/shared"
 	"github.com/stepwind/stepwind/vmm/guest"
@@ -50,11 +49,7 @@ func (l *Launcher) Configure(ctx context.Context, request api.NewSession, listen
 	if config.SetupFiles, err = l.addSetupFiles(request.SetupFilesID, request.SetupFiles); err != nil {
 		return config, err
 	}
-	kernel, err := storedir.Kernel(l.store.Dir(), config.Kernel)
-	if err != nil {
-		return config, err
-	}
-	backend, err := l.backends.withKernel(kernel).choose(ctx, request.Backend, listener)
+	backend, err := l.RequestedBackend(ctx, request, listener)
 	if err != nil {
 		return config, err
 	}
